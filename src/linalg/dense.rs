@@ -1,0 +1,100 @@
+//! faer's dense decompositions, in `f64` and on one thread.
+//!
+//! `f64`, because faer's QR drops a column whose remainder is below `16 · rows · eps` of its norm,
+//! which is ruinous in `f32`. One thread, so that results do not depend on the thread count.
+
+use faer::{
+    Conj, Mat, MatRef, Par,
+    diag::DiagMut,
+    dyn_stack::{MemBuffer, MemStack},
+    linalg::{householder, qr::no_pivoting::factor as qr, svd},
+};
+
+use super::Matrix;
+use crate::{Error, Real, Result};
+
+/// `orth(X)`: the `Q` of the thin QR factorisation whose `R` has no negative diagonal entry.
+///
+/// `X` is `m × k` and `Q` is `m × min(m, k)`. If the columns of `X` are dependent, `Q` still is
+/// orthonormal and contains their span.
+pub fn orthonormalize<T: Real>(x: &Matrix<T>) -> Matrix<T> {
+    let (m, k) = (x.rows(), x.cols());
+    let size = m.min(k);
+    let scales: Vec<f64> = (0..k).map(|j| T::largest(x.col(j)).wide().max(f64::MIN_POSITIVE)).collect();
+    let mut factors = Mat::from_fn(m, k, |i, j| x[(i, j)].wide() / scales[j]);
+    let block = qr::recommended_block_size::<f64>(m, k);
+    let mut coefficients = Mat::zeros(block, size);
+    let mut memory = MemBuffer::new(
+        qr::qr_in_place_scratch::<f64>(m, k, block, Par::Seq, Default::default())
+            .or(householder::apply_block_householder_sequence_on_the_left_in_place_scratch::<f64>(m, block, size)),
+    );
+    let stack = MemStack::new(&mut memory);
+    qr::qr_in_place(factors.as_mut(), coefficients.as_mut(), Par::Seq, stack, Default::default());
+    let mut q = Mat::<f64>::identity(m, size);
+    householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(
+        factors.subcols(0, size),
+        coefficients.as_ref(),
+        Conj::No,
+        q.as_mut(),
+        Par::Seq,
+        stack,
+    );
+    Matrix::from_fn(m, size, |i, j| T::of(if factors[(j, j)] < 0.0 { -q[(i, j)] } else { q[(i, j)] }))
+}
+
+/// The thin SVD `A = U diag(σ) Vᵀ` of a small matrix, in buffers that can be used again.
+#[derive(Default)]
+pub struct DenseSvd {
+    /// `m × min(m, n)`.
+    pub u: Matrix<f64>,
+    /// Largest first.
+    pub sigma: Vec<f64>,
+    /// `n × min(m, n)`.
+    pub v: Matrix<f64>,
+    scaled: Matrix<f64>,
+    memory: Option<MemBuffer>,
+}
+
+impl DenseSvd {
+    /// Decomposes `a`.
+    pub fn of<T: Real>(a: MatRef<T>) -> Result<Self> {
+        let mut svd = Self::default();
+        svd.compute(a)?;
+        Ok(svd)
+    }
+
+    /// Decomposes `a`, without allocating if the last matrix had its shape.
+    pub fn compute<T: Real>(&mut self, a: MatRef<T>) -> Result<()> {
+        let (rows, cols) = a.shape();
+        let failure = Error::Decomposition { what: "SVD", rows, cols };
+        if self.scaled.shape() != [rows, cols] {
+            self.memory = None;
+        }
+        faer::zip!(self.scaled.resize(rows, cols).view_mut(), a).for_each(|faer::unzip!(to, from)| *to = from.wide());
+        let scale = <f64 as crate::simd::Kernels>::largest(self.scaled.as_slice());
+        if !scale.is_finite() {
+            return Err(failure);
+        }
+        let scale = scale.max(f64::MIN_POSITIVE);
+        self.scaled.as_mut_slice().iter_mut().for_each(|x| *x /= scale);
+
+        // faer's own route for tall matrices starts with the QR that drops columns.
+        let params = svd::SvdParams { qr_ratio_threshold: f64::INFINITY, ..faer::Auto::<f64>::auto() };
+        let thin = svd::ComputeSvdVectors::Thin;
+        let scratch = || MemBuffer::new(svd::svd_scratch::<f64>(rows, cols, thin, thin, Par::Seq, params.into()));
+        let size = rows.min(cols);
+        self.sigma.resize(size, 0.0);
+        svd::svd(
+            self.scaled.view(),
+            DiagMut::from_slice_mut(&mut self.sigma),
+            Some(self.u.resize(rows, size).view_mut()),
+            Some(self.v.resize(cols, size).view_mut()),
+            Par::Seq,
+            MemStack::new(self.memory.get_or_insert_with(scratch)),
+            params.into(),
+        )
+        .map_err(|_| failure)?;
+        self.sigma.iter_mut().for_each(|s| *s *= scale);
+        Ok(())
+    }
+}

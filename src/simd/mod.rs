@@ -1,0 +1,67 @@
+//! Vector kernels, chosen at run time for the processor at hand (AVX-512, AVX2, NEON or none).
+
+mod functions;
+mod lanes;
+mod product;
+mod reduce;
+
+use faer::{MatMut, MatRef};
+use pulp::Arch;
+
+/// Runs `f` compiled for the widest vectors that the processor has.
+///
+/// Mark the closure, and all that it calls, `#[inline(always)]`: what is not inlined is compiled
+/// for the baseline processor, where `mul_add` is a library call.
+#[inline(always)]
+pub fn dispatch<R>(f: impl FnOnce() -> R) -> R {
+    Arch::new().dispatch(f)
+}
+
+/// The kernels behind [`Real`](crate::Real). They are not generic, so that they are compiled once,
+/// in this crate, and not again in every program.
+pub trait Kernels: lanes::Element {
+    /// Replaces each entry by its hyperbolic tangent, to 4 ulp.
+    fn tanh_in_place(values: &mut [Self]);
+    /// Replaces each entry by its sine, to 4 ulp.
+    fn sin_in_place(values: &mut [Self]);
+    /// `Σ aᵢ bᵢ` for slices of one length.
+    fn dot(a: &[Self], b: &[Self]) -> f64;
+    /// `Σ (aᵢ − scale · bᵢ)²` for slices of one length.
+    fn squared_distance(a: &[Self], scale: Self, b: &[Self]) -> f64;
+    /// `max |aᵢ|`; NaN if an entry is NaN.
+    fn largest(a: &[Self]) -> Self;
+    /// `C ← α A B`, or `C ← C + α A B` if `add`, on this thread and without allocating.
+    #[doc(hidden)]
+    fn multiply(c: MatMut<Self>, add: bool, alpha: Self, a: MatRef<Self>, b: MatRef<Self>);
+}
+
+macro_rules! kernels {
+    ($t:ident) => {
+        impl Kernels for $t {
+            fn tanh_in_place(values: &mut [$t]) {
+                functions::tanh(values)
+            }
+            fn sin_in_place(values: &mut [$t]) {
+                functions::sin(values)
+            }
+            fn dot(a: &[$t], b: &[$t]) -> f64 {
+                Arch::new().dispatch(reduce::Products { a, b, subtract: None })
+            }
+            fn squared_distance(a: &[$t], scale: $t, b: &[$t]) -> f64 {
+                Arch::new().dispatch(reduce::Products { a, b, subtract: Some(scale) })
+            }
+            fn largest(a: &[$t]) -> $t {
+                // Without their signs, floats are ordered as their bits are, and NaN comes last.
+                $t::from_bits(dispatch(
+                    #[inline(always)]
+                    || a.iter().fold(0, |largest, x| largest.max(x.abs().to_bits())),
+                ))
+            }
+            fn multiply(c: MatMut<$t>, add: bool, alpha: $t, a: MatRef<$t>, b: MatRef<$t>) {
+                product::multiply(c, add, alpha, a, b)
+            }
+        }
+    };
+}
+kernels!(f32);
+kernels!(f64);

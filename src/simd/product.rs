@@ -1,0 +1,390 @@
+//! Matrix products with a short side, where packing the factors would cost as much as multiplying
+//! them. All other products go to faer.
+
+use std::{marker::PhantomData, mem::MaybeUninit};
+
+use faer::{Accum, MatMut, MatRef, Par};
+use pulp::{Arch, Simd, WithSimd};
+
+use super::lanes::{Element, Lanes, Narrow, Wide};
+
+/// faer wins once every side is longer than this.
+const SHORT: usize = 64;
+/// Terms of the inner sum taken at a time, so that a tile's rows of `A` stay in the first cache.
+const DEPTH: usize = 128;
+/// The same for inner products, whose horizontal sums want longer runs.
+const DOT_DEPTH: usize = 1024;
+/// Rows of `A` gathered at a time when they are not adjacent.
+const GATHERED: usize = 48;
+
+/// A matrix as a pointer and the steps to the next row and the next column.
+#[derive(Clone, Copy)]
+struct Strided<T> {
+    first: *mut T,
+    down: isize,
+    right: isize,
+}
+
+impl<T> Strided<T> {
+    #[inline(always)]
+    fn of(m: MatRef<T>) -> Self {
+        Self { first: m.as_ptr().cast_mut(), down: m.row_stride(), right: m.col_stride() }
+    }
+    #[inline(always)]
+    fn at(&self, i: usize, j: usize) -> *mut T {
+        self.first.wrapping_offset(i as isize * self.down + j as isize * self.right)
+    }
+    #[inline(always)]
+    fn from(self, i: usize, j: usize) -> Self {
+        Self { first: self.at(i, j), ..self }
+    }
+    #[inline(always)]
+    fn transposed(self) -> Self {
+        Self { down: self.right, right: self.down, ..self }
+    }
+}
+
+/// `C (m × n) ← [C +] α A (m × k) B (k × n)`.
+///
+/// Every `unsafe` below rests on one invariant: the pointers are valid for these shapes, and `C`
+/// overlaps neither factor. `new` has it from the borrows, and each loop only narrows the shapes.
+#[derive(Clone, Copy)]
+struct Product<T> {
+    c: Strided<T>,
+    a: Strided<T>,
+    b: Strided<T>,
+    m: usize,
+    n: usize,
+    k: usize,
+    alpha: T,
+    add: bool,
+}
+
+#[inline(always)]
+pub fn multiply<T: Element>(c: MatMut<T>, add: bool, alpha: T, a: MatRef<T>, b: MatRef<T>) {
+    if a.nrows().min(a.ncols()).min(b.ncols()) > SHORT {
+        let accumulate = if add { Accum::Add } else { Accum::Replace };
+        faer::linalg::matmul::matmul(c, accumulate, a, b, alpha, Par::Seq);
+    } else {
+        Product::new(c, add, alpha, a, b).run(Arch::new());
+    }
+}
+
+/// Where a kernel runs: on the detected processor or, in tests, on emulated registers.
+trait Target: Copy {
+    fn run(self, kernel: impl WithSimd<Output = ()>);
+}
+
+impl Target for Arch {
+    #[inline(always)]
+    fn run(self, kernel: impl WithSimd<Output = ()>) {
+        self.dispatch(kernel)
+    }
+}
+
+impl<T: Element> Product<T> {
+    #[inline(always)]
+    fn new(c: MatMut<T>, add: bool, alpha: T, a: MatRef<T>, b: MatRef<T>) -> Self {
+        let (m, n, k) = (a.nrows(), b.ncols(), a.ncols());
+        assert!(c.nrows() == m && c.ncols() == n && b.nrows() == k, "the shapes of a product must agree");
+        let c = Strided { first: c.as_ptr_mut(), down: c.row_stride(), right: c.col_stride() };
+        Self { c, a: Strided::of(a), b: Strided::of(b), m, n, k, alpha, add }
+    }
+
+    #[inline(always)]
+    fn transposed(self) -> Self {
+        Self { c: self.c.transposed(), a: self.b.transposed(), b: self.a.transposed(), m: self.n, n: self.m, ..self }
+    }
+
+    /// The terms `from..from + count` of the inner sum.
+    #[inline(always)]
+    fn terms(self, from: usize, count: usize) -> Self {
+        let k = count.min(self.k - from);
+        Self { a: self.a.from(0, from), b: self.b.from(from, 0), k, add: self.add || from > 0, ..self }
+    }
+
+    /// Calls `f` on runs of at most `depth` terms, and once even if there is no term.
+    #[inline(always)]
+    fn in_runs(self, depth: usize, mut f: impl FnMut(Self)) {
+        let mut from = 0;
+        loop {
+            f(self.terms(from, depth));
+            from += depth;
+            if from >= self.k {
+                return;
+            }
+        }
+    }
+
+    /// Picks the kernel whose vectors run along adjacent entries.
+    #[inline(always)]
+    fn run(mut self, target: impl Target) {
+        let along_m = self.a.down == 1 && self.m > 1;
+        let along_n = self.b.right == 1 && self.n > 1;
+        if along_n && (!along_m || self.c.down != 1) {
+            self = self.transposed();
+        }
+        if along_m || along_n || (self.m == 1 && self.k < 4) {
+            self.in_runs(DEPTH, |run| target.run(Outer(&run)));
+        } else if self.a.right == 1 && self.b.down == 1 && (self.k >= 2 * self.n || self.m < 4) {
+            self.in_runs(DOT_DEPTH, |run| target.run(Inner(&run)));
+        } else {
+            self.gathered(target);
+        }
+    }
+
+    /// Copies blocks of `A` so that their rows are adjacent.
+    #[inline(never)]
+    fn gathered(self, target: impl Target) {
+        let mut buffer = [MaybeUninit::<T>::uninit(); GATHERED * DEPTH];
+        for row in (0..self.m).step_by(GATHERED) {
+            let m = GATHERED.min(self.m - row);
+            self.in_runs(DEPTH, |run| {
+                let a = Strided { first: buffer.as_mut_ptr().cast::<T>(), down: 1, right: m as isize };
+                for i in 0..m {
+                    for l in 0..run.k {
+                        // SAFETY: `m · k` entries fit the buffer, and all are written before the kernel reads.
+                        unsafe { a.at(i, l).write(*run.a.at(row + i, l)) };
+                    }
+                }
+                target.run(Outer(&Self { a, c: run.c.from(row, 0), m, ..run }));
+            });
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store(&self, i: usize, j: usize, sum: T) {
+        let to = self.c.at(i, j);
+        unsafe { *to = if self.add { *to + self.alpha * sum } else { self.alpha * sum } };
+    }
+
+    /// Takes blocks of `R` vectors of rows from `row` on while they fit, `C` columns at a time.
+    #[inline(always)]
+    fn outer_rows<L: Lanes<T>, const R: usize, const C: usize>(&self, lanes: L, row: &mut usize) {
+        while *row + R * L::COUNT <= self.m {
+            let mut col = 0;
+            while col + C <= self.n {
+                self.outer_tile::<L, R, C>(lanes, *row, col);
+                col += C;
+            }
+            if C > 4 && col + 4 <= self.n {
+                self.outer_tile::<L, R, 4>(lanes, *row, col);
+                col += 4;
+            }
+            if col + 2 <= self.n {
+                self.outer_tile::<L, R, 2>(lanes, *row, col);
+                col += 2;
+            }
+            if col < self.n {
+                self.outer_tile::<L, R, 1>(lanes, *row, col);
+            }
+            *row += R * L::COUNT;
+        }
+    }
+
+    /// A tile of `C` as a sum of outer products, kept in `R · C` registers.
+    #[inline(always)]
+    fn outer_tile<L: Lanes<T>, const R: usize, const C: usize>(&self, lanes: L, row: usize, col: usize) {
+        let zero = lanes.splat(T::zero());
+        let mut sums = [[zero; R]; C];
+        let (mut a, mut b) = (self.a.first.wrapping_add(row), self.b.at(0, col));
+        // SAFETY: the tile lies inside the shapes, and the rows of `A` are adjacent or there is one.
+        unsafe {
+            for _ in 0..self.k {
+                let mut column = [zero; R];
+                for (r, entry) in column.iter_mut().enumerate() {
+                    *entry = lanes.load(a.add(r * L::COUNT));
+                }
+                for (j, sums) in sums.iter_mut().enumerate() {
+                    let factor = lanes.splat(*b.offset(j as isize * self.b.right));
+                    for r in 0..R {
+                        sums[r] = lanes.fused(column[r], factor, sums[r]);
+                    }
+                }
+                (a, b) = (a.wrapping_offset(self.a.right), b.wrapping_offset(self.b.down));
+            }
+            if self.c.down == 1 {
+                let Self { c, add, .. } = *self;
+                let alpha = lanes.splat(self.alpha);
+                for (j, sums) in sums.iter().enumerate() {
+                    for (r, &sum) in sums.iter().enumerate() {
+                        let to = c.first.offset((col + j) as isize * c.right).add(row + r * L::COUNT);
+                        let old = if add { lanes.load(to) } else { zero };
+                        to.cast::<L::Vector>().write_unaligned(lanes.fused(alpha, sum, old));
+                    }
+                }
+            } else {
+                // A copy, so that the sums themselves need no address and stay in registers.
+                let tile = sums;
+                self.scatter(row, col, R * L::COUNT, bytemuck::cast_slice(tile.as_flattened()));
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn scatter(&self, row: usize, col: usize, rows: usize, tile: &[T]) {
+        for (j, column) in tile.chunks_exact(rows).enumerate() {
+            for (i, &sum) in column.iter().enumerate() {
+                unsafe { self.store(row + i, col + j, sum) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn inner_cols<S: Simd, const C: usize>(&self, simd: S, col: &mut usize) {
+        while *col + C <= self.n {
+            let mut row = 0;
+            // Threes and twos cover any count without the slow single row.
+            while row + 3 <= self.m && row + 4 != self.m {
+                self.inner_tile::<S, 3, C>(simd, row, *col);
+                row += 3;
+            }
+            while row + 2 <= self.m {
+                self.inner_tile::<S, 2, C>(simd, row, *col);
+                row += 2;
+            }
+            if row < self.m {
+                self.inner_tile::<S, 1, C>(simd, row, *col);
+            }
+            *col += C;
+        }
+    }
+
+    /// A tile of `C` as `R · C` inner products.
+    #[inline(always)]
+    fn inner_tile<S: Simd, const R: usize, const C: usize>(&self, simd: S, row: usize, col: usize) {
+        let count = <Wide<S> as Lanes<T>>::COUNT;
+        let zero = T::splat(simd, T::zero());
+        let mut sums = [[zero; R]; C];
+        let (a, b) = (self.a.from(row, 0), self.b.from(0, col));
+        macro_rules! accumulate {
+            ($at:expr, |$from:ident| $load:expr) => {{
+                let mut rows = [zero; R];
+                for (r, entry) in rows.iter_mut().enumerate() {
+                    let $from = a.at(r, 0).add($at);
+                    *entry = $load;
+                }
+                for (j, sums) in sums.iter_mut().enumerate() {
+                    let $from = b.at(0, j).add($at);
+                    let column = $load;
+                    for r in 0..R {
+                        sums[r] = T::fused(simd, rows[r], column, sums[r]);
+                    }
+                }
+            }};
+        }
+        // SAFETY: the tile lies inside the shapes, and the terms of each sum are adjacent.
+        unsafe {
+            let mut at = 0;
+            while at + count <= self.k {
+                accumulate!(at, |from| Wide(simd).load(from));
+                at += count;
+            }
+            if at < self.k {
+                accumulate!(at, |from| T::padded(simd, std::slice::from_raw_parts(from, self.k - at)));
+            }
+            let this = *self;
+            for (j, sums) in sums.iter().enumerate() {
+                for (r, &sum) in sums.iter().enumerate() {
+                    this.store(row + r, col + j, T::total(simd, sum));
+                }
+            }
+        }
+    }
+}
+
+/// The kernel for an `A` whose columns are contiguous.
+struct Outer<'a, T>(&'a Product<T>);
+
+impl<T: Element> WithSimd for Outer<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let (product, wide, row) = (self.0, Wide(simd), &mut 0);
+        let count = <Wide<S> as Lanes<T>>::COUNT;
+        // Blocks of three registers, unless they would leave a single one where pairs leave none.
+        if product.m != 4 * count {
+            product.outer_rows::<_, 3, 4>(wide, row);
+        }
+        product.outer_rows::<_, 2, 4>(wide, row);
+        product.outer_rows::<_, 1, 8>(wide, row);
+        if count > 8 {
+            product.outer_rows::<_, 1, 8>(Narrow::<S, 8>(PhantomData), row);
+        }
+        if count > 4 {
+            product.outer_rows::<_, 1, 8>(Narrow::<S, 4>(PhantomData), row);
+        }
+        if count > 2 {
+            product.outer_rows::<_, 1, 4>(Narrow::<S, 2>(PhantomData), row);
+        }
+        if count > 1 {
+            product.outer_rows::<_, 1, 4>(Narrow::<S, 1>(PhantomData), row);
+        }
+    }
+}
+
+/// The kernel for an `A` whose rows, and a `B` whose columns, are contiguous.
+struct Inner<'a, T>(&'a Product<T>);
+
+impl<T: Element> WithSimd for Inner<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let col = &mut 0;
+        self.0.inner_cols::<S, 4>(simd, col);
+        self.0.inner_cols::<S, 2>(simd, col);
+        self.0.inner_cols::<S, 1>(simd, col);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use faer::Mat;
+
+    use super::*;
+
+    #[derive(Clone, Copy)]
+    struct Emulated<S>(S);
+
+    impl<S: Simd> Target for Emulated<S> {
+        fn run(self, kernel: impl WithSimd<Output = ()>) {
+            self.0.vectorize(kernel)
+        }
+    }
+
+    /// Small integers multiply exactly, so every kernel must equal the triple loop.
+    fn check<T: Element>(target: impl Target) {
+        let number = |n: usize| T::from(n % 7).unwrap() - T::from(3).unwrap();
+        let stored = |rows, cols, flip: bool, salt: usize| {
+            let (rows, cols) = if flip { (cols, rows) } else { (rows, cols) };
+            Mat::from_fn(rows, cols, |i, j| number(salt + i * i + 3 * j + i * j))
+        };
+        let sides = [0, 1, 2, 3, 4, 7, 13, 32, 63, 111];
+        for (case, (m, n)) in sides.iter().flat_map(|&m| sides.map(|n| (m, n))).enumerate() {
+            for flips in 0..8 {
+                let k = [0, 1, 5, 19, 130, 1030][(case + flips) % if m * n < 200 { 6 } else { 5 }];
+                let [flip_a, flip_b, flip_c] = [1, 2, 4].map(|bit| flips & bit != 0);
+                let (a, b, mut c) = (stored(m, k, flip_a, 1), stored(k, n, flip_b, 2), stored(m, n, flip_c, 3));
+                let a = if flip_a { a.transpose() } else { a.as_ref() };
+                let b = if flip_b { b.transpose() } else { b.as_ref() };
+                let mut c = if flip_c { c.as_mut().transpose_mut() } else { c.as_mut() };
+                let (add, alpha) = (case % 2 == 0, number(5));
+                let expected = Mat::from_fn(m, n, |i, j| {
+                    (0..k).fold(if add { c[(i, j)] } else { T::zero() }, |sum, l| sum + alpha * a[(i, l)] * b[(l, j)])
+                });
+                Product::new(c.as_mut(), add, alpha, a, b).run(target);
+                assert!(c.as_ref() == expected.as_ref(), "{m} × {k} × {n}, layouts {flips:03b}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_layout_and_register_width_gives_the_exact_product() {
+        check::<f32>(Arch::new());
+        check::<f64>(Arch::new());
+        check::<f32>(Emulated(pulp::Scalar512b));
+        check::<f64>(Emulated(pulp::Scalar));
+    }
+}
