@@ -41,9 +41,18 @@ pub enum Error {
     /// No leaf has this name.
     #[error("no parameter is named `{name}`; there are: {}", known.join(", "))]
     UnknownLeaf { name: String, known: Vec<String> },
+    /// Two leaves have one name.
+    #[error("two parameters are named `{name}`")]
+    DuplicateLeaf { name: String },
     /// Parameters were made for another network.
     #[error("these parameters belong to `{found}`, not to `{expected}`")]
     Architecture { expected: String, found: String },
+    /// A frontend does not give what the core takes.
+    #[error("the frontend `{frontend}` gives {found} coordinates, but the core takes {expected}")]
+    Misfit { frontend: &'static str, found: usize, expected: usize },
+    /// The data are too large or too small for the scalar type.
+    #[error("the samples have norms of about {size:.1e}, which is outside the range of {precision}")]
+    Magnitude { size: f64, precision: &'static str },
     /// A weight-tied core was given a layer that has no inverse.
     #[error("the layer `{layer}` has no inverse, so it cannot be weight-tied")]
     NotInvertible { layer: String },

@@ -1,9 +1,29 @@
+#![doc = include_str!("../docs/crate.md")]
+#![warn(missing_docs)]
+
 mod error;
 pub mod integrate;
 pub mod linalg;
 pub mod manifold;
+pub mod nn;
+pub mod optim;
+pub mod problems;
 mod real;
 pub mod simd;
 pub mod size;
+pub mod snapshots;
+pub mod symplectic;
+
 pub use error::{Error, Result};
+pub use faer;
+pub use linalg::Matrix;
+pub use rand;
 pub use real::Real;
+
+/// A generator whose stream is the same on every platform. Any other [`rand::Rng`] works too.
+pub type Generator = rand_xoshiro::Xoshiro256PlusPlus;
+
+/// A [`Generator`] from a seed.
+pub fn seeded(seed: u64) -> Generator {
+    rand::SeedableRng::seed_from_u64(seed)
+}

@@ -240,7 +240,11 @@ impl<'a, T: Real> ImplicitMidpoint<'a, T> {
     fn correct(&mut self) -> f64 {
         let dim = self.state.len();
         let correction = faer::MatMut::from_column_major_slice_mut(&mut self.correction, dim, 1);
-        crate::linalg::product(correction, self.inverse.view(), faer::MatRef::from_column_major_slice(&self.residual, dim, 1));
+        crate::linalg::product(
+            correction,
+            self.inverse.view(),
+            faer::MatRef::from_column_major_slice(&self.residual, dim, 1),
+        );
         self.correction.iter().zip(&self.weights).map(|(&d, &w)| (d * w).wide().powi(2)).sum::<f64>().sqrt()
     }
 
@@ -268,7 +272,8 @@ impl<'a, T: Real> ImplicitMidpoint<'a, T> {
         let half_dt = T::of(self.dt / 2.0);
         let reciprocals = increments.map(T::recip);
         for i in 0..dim {
-            let (gradient, factor) = if i < n { (gradients.col(i + n), half_dt) } else { (gradients.col(i - n), -half_dt) };
+            let (gradient, factor) =
+                if i < n { (gradients.col(i + n), half_dt) } else { (gradients.col(i - n), -half_dt) };
             let centre = gradient[rows - 1];
             self.residual[i] = self.half_step[i] - factor * centre;
             if with_matrix {

@@ -209,6 +209,24 @@ impl<T: Real> Matrix<T> {
         );
     }
 
+    /// Replaces each entry `x` of column `j` by `f(x, row[j])`.
+    #[inline]
+    pub fn combine_row(&mut self, row: &[T], f: impl Fn(T, T) -> T) {
+        assert!(row.len() == self.cols, "each column needs one operand");
+        let (rows, values) = (self.rows, self.as_mut_slice());
+        dispatch(
+            #[inline(always)]
+            move || match rows {
+                0 | 1 => values.iter_mut().zip(row).for_each(|(x, &y)| *x = f(*x, y)),
+                _ => {
+                    for (column, &y) in values.chunks_exact_mut(rows).zip(row) {
+                        column.iter_mut().for_each(|x| *x = f(*x, y));
+                    }
+                }
+            },
+        );
+    }
+
     /// Adds `α · other`.
     #[inline]
     pub fn add_scaled(&mut self, alpha: T, other: &Self) {
@@ -218,6 +236,20 @@ impl<T: Real> Matrix<T> {
     /// Multiplies by `α`.
     pub fn scale(&mut self, alpha: T) {
         self.values.iter_mut().for_each(|x| *x *= alpha);
+    }
+
+    /// Multiplies row `i` by `factors[i]`.
+    pub fn scale_rows(&mut self, factors: &[T]) {
+        assert!(factors.len() == self.rows, "each row needs one factor");
+        let columns = self.values.chunks_exact_mut(self.rows.max(1));
+        dispatch(
+            #[inline(always)]
+            move || {
+                for column in columns {
+                    column.iter_mut().zip(factors).for_each(|(x, &factor)| *x *= factor);
+                }
+            },
+        );
     }
 
     /// Adds `α` to the diagonal.

@@ -23,7 +23,11 @@ pub fn leading_right_vectors<T: Real>(a: &dyn Blocks<T>, count: usize) -> Result
             let rows = (n - first).min(256);
             Transposed(a).fill(first, 0, slab.resize(rows, m).view_mut());
             let wide = Matrix::from_fn(rows, m, |i, j| slab[(i, j)].wide() / factor.scale());
-            product(vectors.view_mut().submatrix_mut(first, 0, rows, known), wide.view(), svd.v.view().subcols(0, known));
+            product(
+                vectors.view_mut().submatrix_mut(first, 0, rows, known),
+                wide.view(),
+                svd.v.view().subcols(0, known),
+            );
         }
         vectors = orthonormalize(&vectors);
     }

@@ -47,23 +47,19 @@ impl<T: Real> Blocks<T> for Transposed<'_, T> {
     }
 }
 
-/// `count` matrices of one `shape` on top of each other; `fill(index, row, col, out)` reads one.
-pub struct Stack<F> {
-    pub count: usize,
-    pub shape: (usize, usize),
-    pub fill: F,
-}
+/// One or more matrices of one shape, on top of each other.
+pub struct Stack<'a, T>(pub Vec<MatRef<'a, T>>);
 
-impl<T: Real, F: Fn(usize, usize, usize, MatMut<T>) + Sync> Blocks<T> for Stack<F> {
+impl<T: Real> Blocks<T> for Stack<'_, T> {
     fn shape(&self) -> (usize, usize) {
-        (self.count * self.shape.0, self.shape.1)
+        (self.0.len() * self.0[0].nrows(), self.0[0].ncols())
     }
     fn fill(&self, mut row: usize, col: usize, mut out: MatMut<T>) {
+        let height = self.0[0].nrows();
         while out.nrows() > 0 {
-            let (index, first) = (row / self.shape.0, row % self.shape.0);
-            let rows = out.nrows().min(self.shape.0 - first);
+            let rows = out.nrows().min(height - row % height);
             let (top, rest) = out.split_at_row_mut(rows);
-            (self.fill)(index, first, col, top);
+            self.0[row / height].fill(row % height, col, top);
             (row, out) = (row + rows, rest);
         }
     }

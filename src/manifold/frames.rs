@@ -33,7 +33,13 @@ impl Frames {
         tangent
     }
 
-    pub(crate) fn gradient_into<T: Real>(self, y: &Matrix<T>, g: &Matrix<T>, out: &mut Tangent<T>, inner: &mut Matrix<T>) {
+    pub(crate) fn gradient_into<T: Real>(
+        self,
+        y: &Matrix<T>,
+        g: &Matrix<T>,
+        out: &mut Tangent<T>,
+        inner: &mut Matrix<T>,
+    ) {
         project_off(y, out.horizontal.assign(g), inner);
         let weight = match self {
             Self::Stiefel => 1.0,
@@ -52,6 +58,11 @@ impl<T: Real> Tangent<T> {
         let mut sum = self.horizontal.clone();
         add_product(sum.view_mut(), T::one(), y.view(), self.vertical.view());
         sum
+    }
+
+    /// `‖Y A + C‖² = ‖A‖² + ‖C‖²`.
+    pub fn squared_norm(&self) -> f64 {
+        [&self.vertical, &self.horizontal].map(|part| T::dot(part.as_slice(), part.as_slice())).iter().sum()
     }
 
     /// Multiplies the vector by `α`.

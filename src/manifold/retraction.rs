@@ -103,7 +103,13 @@ impl<T: Real> Rotation<T> {
     }
 
     /// `Y⊥ ← f(W) Y⊥ = Y⊥ − φ(W) Y Ĉᵀ`, where `C = Y⊥ Ĉ`. Call it before `y` is rotated.
-    pub fn rotate_complement(&mut self, y: &Matrix<T>, step: &Tangent<T>, complement: &mut Matrix<T>, c_hat: &Matrix<T>) {
+    pub fn rotate_complement(
+        &mut self,
+        y: &Matrix<T>,
+        step: &Tangent<T>,
+        complement: &mut Matrix<T>,
+        c_hat: &Matrix<T>,
+    ) {
         let mean = self.work[0].set_product(y.view(), self.p1.view());
         add_product(mean.view_mut(), T::one(), step.horizontal.view(), self.p2.view());
         add_product(complement.view_mut(), -T::one(), mean.view(), c_hat.t());

@@ -119,7 +119,13 @@ fn map<T: Copy>(values: &mut [T], f: impl Fn(T) -> T + Copy) {
 pub fn tanh<T: Format>(values: &mut [T]) {
     dispatch(
         #[inline(always)]
-        || map(values, #[inline(always)] |x| tanh_of(x)),
+        || {
+            map(
+                values,
+                #[inline(always)]
+                |x| tanh_of(x),
+            )
+        },
     );
 }
 
@@ -130,7 +136,11 @@ pub fn sin<T: Format>(values: &mut [T]) {
             if values.iter().fold(false, |huge, x| huge | (x.abs() > T::SIN_LIMIT)) {
                 values.iter_mut().for_each(|x| *x = x.sin());
             } else {
-                map(values, #[inline(always)] |x| sin_of(x));
+                map(
+                    values,
+                    #[inline(always)]
+                    |x| sin_of(x),
+                );
             }
         },
     );
