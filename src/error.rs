@@ -51,7 +51,7 @@ pub enum Error {
     #[error("the frontend `{frontend}` gives {found} coordinates, but the core takes {expected}")]
     Misfit { frontend: &'static str, found: usize, expected: usize },
     /// The data are too large or too small for the scalar type.
-    #[error("the samples have norms of about {size:.1e}, which is outside the range of {precision}")]
+    #[error("the data have a size of about {size:.1e}, which is outside the range of {precision}")]
     Magnitude { size: f64, precision: &'static str },
     /// A weight-tied core was given a layer that has no inverse.
     #[error("the layer `{layer}` has no inverse, so it cannot be weight-tied")]

@@ -3,10 +3,14 @@
 
 mod error;
 pub mod integrate;
+#[cfg(feature = "io")]
+pub mod io;
 pub mod linalg;
 pub mod manifold;
 pub mod nn;
 pub mod optim;
+#[cfg(feature = "plot")]
+pub mod plot;
 pub mod problems;
 mod real;
 pub mod simd;

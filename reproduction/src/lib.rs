@@ -1,1 +1,4 @@
+//! The studies that darboux reproduces, written on its public API, and the harness that checks their claims.
 
+pub mod harness;
+pub mod multimodal;

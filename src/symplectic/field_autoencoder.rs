@@ -81,8 +81,8 @@ pub struct FieldAutoencoder<T> {
 }
 
 impl<T: Real> FieldAutoencoder<T> {
-    /// Random parameters around the `Nx × Nv` field `background`.
-    pub(crate) fn new(settings: FieldSettings, background: Matrix<T>, seed: u64) -> Result<Self> {
+    /// Random parameters around the `Nx × Nv` field `background`. A file has room for only so many.
+    pub(crate) fn new(settings: FieldSettings, background: Matrix<T>, seed: u64, room: Option<usize>) -> Result<Self> {
         let [mx, mv] = settings.modes;
         let frontend = GridFrontend::new(background.rows(), background.cols(), mx, mv)?;
         require::at_least("the latent dimension", settings.latent, 2)?;
@@ -90,6 +90,8 @@ impl<T: Real> FieldAutoencoder<T> {
         require::at_most("the latent dimension", settings.latent, 2 * mx * mv, "twice the product of the modes")?;
         let network =
             MultiModal::new(Single(frontend), Core::weight_tied(mx * mv, settings.latent / 2, settings.core)?)?;
+        let count = network.parameter_count();
+        require::at_most("the number of parameters", count, room.unwrap_or(count), "what the file holds")?;
         let mut params = network.init(&mut seeded(seed))?;
         params.insert("background", Space::Fixed, background)?;
         Ok(Self { settings, network, params })
@@ -101,7 +103,7 @@ impl<T: Real> FieldAutoencoder<T> {
             Background::Mean => fields.mean().field(0).into(),
             Background::None => Matrix::zeros(fields.shape()[1], fields.shape()[2]),
         };
-        let mut model = Self::new(settings, background, seed)?;
+        let mut model = Self::new(settings, background, seed, None)?;
         let fluctuations = model.shift(fields, -1.0)?;
         model.network.fit_subspaces(Only, &mut model.params, &fluctuations)?;
         Ok(model)

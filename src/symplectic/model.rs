@@ -107,6 +107,14 @@ impl<T: Real, Set: Modalities> MultiModal<T, Set> {
         Params::new(&self.trunk.architecture, self.trunk.leaves.clone(), rng)
     }
 
+    /// The number of scalars in the parameters.
+    pub fn parameter_count(&self) -> usize {
+        self.trunk
+            .leaves
+            .iter()
+            .fold(0, |count, leaf| leaf.shape[0].saturating_mul(leaf.shape[1]).saturating_add(count))
+    }
+
     /// The frontends.
     pub fn frontends(&self) -> &Set {
         &self.frontends

@@ -1,0 +1,83 @@
+//! The `darboux` command.
+
+mod apply;
+mod autoencoder;
+mod info;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use darboux::Real;
+use output::{Failure, Report};
+
+/// Learns low-dimensional dynamics from data in .npy and .npz files.
+///
+/// The exit status is 0 when done, 1 if a fit failed, and 2 for bad input or arguments.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "General")]
+struct Common {
+    /// The precision to compute in
+    #[arg(long, global = true, value_enum, default_value = "f64")]
+    precision: Precision,
+    /// The number of threads; all cores by default. Results do not depend on it
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Seeds all random choices
+    #[arg(long, global = true, value_name = "N", default_value_t = 42)]
+    seed: u64,
+    /// Print one JSON object instead of a table
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Precision {
+    F32,
+    F64,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the arrays in a file
+    Info(info::Info),
+    /// Fit a symplectic autoencoder to fields f(x, v), stored as time × Nx × Nv
+    Autoencoder(autoencoder::Autoencoder),
+    /// Write the latent state of each sample
+    Encode(apply::Apply),
+    /// Write the sample that each latent state stands for
+    Decode(apply::Apply),
+}
+
+fn run<T: Real>(command: Command, seed: u64) -> Result<Report, Failure> {
+    match command {
+        Command::Info(command) => command.run(),
+        Command::Autoencoder(command) => command.run::<T>(seed),
+        Command::Encode(command) => command.encode::<T>(),
+        Command::Decode(command) => command.decode::<T>(),
+    }
+}
+
+fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(common.threads.unwrap_or(0).into()).build();
+    let result = pool.map_err(Failure::from).and_then(|pool| {
+        pool.install(|| match common.precision {
+            Precision::F32 => run::<f32>(command, common.seed),
+            Precision::F64 => run::<f64>(command, common.seed),
+        })
+    });
+    match result {
+        Ok(report) => report.print(common.json),
+        Err(failure) => failure.print(),
+    }
+}
