@@ -29,7 +29,7 @@ pub enum Size {
     Smoke,
     /// 32 snapshots on 16 × 16 points, 1000 steps.
     Full,
-    /// 256 snapshots on 128 × 128 points, 100 steps: for timing.
+    /// 256 snapshots on 128 × 128 points, 200 steps: for timing.
     Large,
 }
 
@@ -62,7 +62,7 @@ impl<T: Real> Experiment<T> {
         let (side, n, snapshots, count, steps) = match size {
             Size::Smoke => (16, 2, 8, 8, 400),
             Size::Full => (16, 2, 32, 8, 1000),
-            Size::Large => (128, 8, 256, 256, 100),
+            Size::Large => (128, 8, 256, 256, 200),
         };
         let rng = &mut seeded(seed);
         let waves = Waves::new(snapshots, side, n, rng)?;

@@ -98,7 +98,7 @@ impl<T: Real> Triangular<T> {
     fn of_rows(a: &dyn Blocks<T>, rows: Range<usize>) -> Result<Self> {
         let n = a.shape().1;
         // An odd multiple of 16 rows keeps columns aligned, yet apart in the cache.
-        let height = ((SLAB_BYTES / size_of::<T>() / n.max(1)).clamp(256, 1024) / 16 | 1) * 16;
+        let height = (((SLAB_BYTES / size_of::<T>() / n.max(1)).clamp(256, 1024) / 16) | 1) * 16;
         if rows.len() > CHAIN * height {
             let middle = rows.start + rows.len().div_ceil(2 * height) * height;
             let (upper, lower) =

@@ -20,9 +20,13 @@ fn mismatch<T: Real>(slope: f64, size: f64, mut f: impl FnMut(T) -> f64) -> f64 
     errors.into_iter().filter(|error| !error.is_nan()).fold(f64::INFINITY, f64::min)
 }
 
-/// A random direction whose entries have about the size of those of `x`.
-fn direction<T: Real>(x: &Matrix<T>, rng: &mut impl Rng) -> Matrix<T> {
+/// A direction whose entries have about the size of those of `x`. It is random, but leans towards
+/// the claimed `gradient`, so that a wrong factor cannot hide in a right angle.
+fn direction<T: Real>(x: &Matrix<T>, gradient: &Matrix<T>, rng: &mut impl Rng) -> Matrix<T> {
     let mut direction = Matrix::gaussian(x.rows(), x.cols(), rng);
+    if T::of(gradient.norm()).is_normal() {
+        direction.add_scaled(T::of(gradient.norm().recip().copysign(inner(gradient, &direction))), gradient);
+    }
     if x.norm() > 0.0 {
         direction.scale(T::of(x.norm() / direction.norm()));
     }
@@ -51,7 +55,7 @@ pub fn gradient<T: Real>(objective: &mut impl Objective<T>, params: &Params<T>, 
     let (batch, mut gradient) = (Vec::from_iter(0..objective.samples()), params.zeros_like());
     objective.evaluate(params, &batch, Some(&mut gradient));
     let trained = (0..params.leaves().len()).filter(|&i| !matches!(params.leaves()[i].space, Space::Fixed));
-    let directions: Vec<_> = trained.map(|i| (i, direction(&params.values()[i], rng))).collect();
+    let directions: Vec<_> = trained.map(|i| (i, direction(&params.values()[i], &gradient.values()[i], rng))).collect();
     let size = directions.iter().map(|(i, direction)| typical(&gradient.values()[*i], direction)).fold(0.0, f64::max);
     let errors = directions.iter().map(|(i, direction)| {
         let mut trial = params.clone();
@@ -94,8 +98,9 @@ pub fn layer_derivatives<T: Real>(layer: &dyn Layer<T>, rng: &mut impl Rng) -> R
 pub fn hamiltonian<T: Real>(system: &mut impl Hamiltonian<T>, time: f64, z: &[T], rng: &mut impl Rng) -> Result<f64> {
     require::size("the length of the state", z.len(), 2 * system.half_dim())?;
     let z = Matrix::from_row(z);
-    let (mut gradient, direction) = (z.clone(), direction(&z, rng));
+    let mut gradient = z.clone();
     system.gradient(time, &z, &mut gradient);
+    let direction = direction(&z, &gradient, rng);
     let energy = |step| system.energy(time, moved(&z, step, &direction).as_slice()).wide();
     Ok(mismatch(inner(&gradient, &direction), typical(&gradient, &direction), energy))
 }

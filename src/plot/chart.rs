@@ -1,6 +1,6 @@
 //! Lines and points on a pair of axes.
 
-use plotters::prelude::*;
+use plotters::prelude::{SeriesLabelPosition::*, *};
 
 use super::{Area, Error, FONT, Scale};
 
@@ -25,7 +25,7 @@ impl Chart {
         Self { texts: [title, x, y].map(String::from), ..Self::default() }
     }
 
-    /// Makes the vertical axis logarithmic.
+    /// Makes the vertical axis logarithmic, if the values span more than a factor of ten.
     pub fn logarithmic(self) -> Self {
         Self { logarithmic: true, ..self }
     }
@@ -47,16 +47,18 @@ impl Chart {
         self
     }
 
-    fn shown<'a>(&'a self, trace: &'a Trace) -> impl Iterator<Item = (f64, f64)> + 'a {
-        let points = trace.points.iter().map(|&(x, y)| (x, if self.logarithmic { y.log10() } else { y }));
+    fn shown(trace: &Trace, logarithmic: bool) -> impl Iterator<Item = (f64, f64)> {
+        let points = trace.points.iter().map(move |&(x, y)| (x, if logarithmic { y.log10() } else { y }));
         points.filter(|(x, y)| x.is_finite() && y.is_finite())
     }
 
     pub(super) fn draw(&self, area: &Area) -> Result<(), Error> {
-        let all = || self.traces.iter().flat_map(|trace| self.shown(trace));
+        let decades = Scale::covering(self.traces.iter().flat_map(|trace| Self::shown(trace, true)).map(|p| p.1), 0.0);
+        let logarithmic = self.logarithmic && (decades.ends[1] - decades.ends[0]) * decades.unit > 1.0;
+        let all = || self.traces.iter().flat_map(|trace| Self::shown(trace, logarithmic));
         let (x, mut y) = (Scale::covering(all().map(|p| p.0), 0.03), Scale::covering(all().map(|p| p.1), 0.05));
         let mut ticks = 8;
-        if self.logarithmic {
+        if logarithmic {
             y = Scale { unit: 1.0, ends: [(y.ends[0] * y.unit).floor(), (y.ends[1] * y.unit).ceil()] };
             ticks = 10.min((y.ends[1] - y.ends[0]) as usize + 1);
         }
@@ -75,13 +77,13 @@ impl Chart {
             .x_labels(8)
             .y_labels(ticks)
             .x_label_formatter(&|&tick| x.label(tick))
-            .y_label_formatter(&|&tick| if self.logarithmic { super::label(10f64.powf(tick)) } else { y.label(tick) })
+            .y_label_formatter(&|&tick| if logarithmic { super::label(10f64.powf(tick)) } else { y.label(tick) })
             .x_desc(&self.texts[1])
             .y_desc(&self.texts[2])
             .draw()?;
         for (trace, colour) in self.traces.iter().zip(colorous::CATEGORY10.iter().cycle()) {
             let colour = RGBColor(colour.r, colour.g, colour.b);
-            let points = self.shown(trace).map(|(a, b)| (a / x.unit, b / y.unit));
+            let points = Self::shown(trace, logarithmic).map(|(a, b)| (a / x.unit, b / y.unit));
             let drawn = match trace.joined {
                 true => chart.draw_series(LineSeries::new(points, colour.stroke_width(2)))?,
                 false => chart.draw_series(points.map(|point| Circle::new(point, 3, colour.filled())))?,
@@ -93,12 +95,15 @@ impl Chart {
             }
         }
         if self.traces.iter().any(|trace| !trace.name.is_empty()) {
+            // The legend goes to the corner that has the fewest points.
+            let corners = [(1, 1, UpperRight), (1, 0, LowerRight), (0, 1, UpperLeft), (0, 0, LowerLeft)];
+            let near = |scale: Scale, end: usize, value: f64| {
+                (value / scale.unit - scale.ends[end]).abs() < 0.3 * (scale.ends[1] - scale.ends[0])
+            };
+            let crowd = |i, j| all().filter(|&(a, b)| near(x, i, a) && near(y, j, b)).count();
+            let corner = corners.into_iter().min_by_key(|&(i, j, _)| crowd(i, j)).map_or(UpperRight, |corner| corner.2);
             let mut legend = chart.configure_series_labels();
-            legend
-                .position(SeriesLabelPosition::UpperRight)
-                .label_font((FONT, 15))
-                .background_style(WHITE.mix(0.85))
-                .draw()?;
+            legend.position(corner).label_font((FONT, 15)).background_style(WHITE.mix(0.85)).draw()?;
         }
         Ok(())
     }

@@ -110,7 +110,7 @@ impl Heatmap {
         let mut chart =
             ChartBuilder::on(&bar).right_y_label_area_size(86).build_cartesian_2d(0.0..1.0, scale.range())?;
         self.paint(&chart.plotting_area().strip_coord_spec(), |_, b| (1.0 - b) * self.limits[0] + b * self.limits[1])?;
-        let format = |&tick: &f64| scale.label(tick);
+        let format = |&tick: &f64| format!("  {}", scale.label(tick));
         Ok(chart
             .configure_mesh()
             .disable_mesh()

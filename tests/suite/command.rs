@@ -1,0 +1,101 @@
+//! The `darboux` command, run as a user runs it.
+
+use std::{path::Path, process::Command};
+
+use darboux::{
+    Matrix,
+    io::{self, DataFile},
+    problems::Waves,
+    seeded,
+};
+use serde_json::Value;
+
+use crate::support::*;
+
+/// The JSON that a command line prints in `folder`, or its status and its message.
+pub fn darboux(folder: &Path, line: &str) -> Result<Value> {
+    let output =
+        Command::new(env!("CARGO_BIN_EXE_darboux")).current_dir(folder).args(line.split(' ')).arg("--json").output()?;
+    match output.status.code() {
+        Some(0) => Ok(serde_json::from_slice(&output.stdout)?),
+        status => Err(format!("status {status:?}: {}", String::from_utf8_lossy(&output.stderr)).into()),
+    }
+}
+
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or(f64::NAN)
+}
+
+/// The shape and the values of an `.npy` file.
+pub fn load(path: &Path) -> Result<(Vec<usize>, Matrix<f64>)> {
+    let mut file = DataFile::open(path)?;
+    let array = file.read::<f64>(&file.variables()[0].name.clone())?;
+    Ok((array.shape().into(), Matrix::from_row(&Vec::from_iter(array))))
+}
+
+#[test]
+fn fields_go_through_a_saved_autoencoder_and_back() -> Result {
+    let (fields, folder) = (Waves::<f64>::new(12, 16, 2, &mut seeded(0))?.snapshots()?, tempfile::tempdir()?);
+    let folder = folder.path();
+    io::write_npy(folder.join("f.npy"), &fields.shape(), fields.as_slice())?;
+    assert_eq!(darboux(folder, "info f.npy")?["variables"][0]["shape"], serde_json::json!([12, 16, 16]));
+    for precision in ["f32", "f64"] {
+        let fit = darboux(
+            folder,
+            &format!("autoencoder f.npy --modes 2,2 --latent 4 --steps 20 --out fit --precision {precision}"),
+        )?;
+        assert!(number(&fit["projection_error"]) < 0.01 && number(&fit["orthonormality"]) < 10.0);
+        darboux(folder, "encode fit/model.safetensors f.npy --out z.npy")?;
+        darboux(folder, "decode fit/model.safetensors z.npy --out g.npy")?;
+        let (latent, rebuilt) = (load(&folder.join("z.npy"))?, load(&folder.join("g.npy"))?);
+        assert_eq!((latent.0, rebuilt.0), (vec![12, 4], vec![12, 16, 16]));
+        assert!(relative(&latent.1, &load(&folder.join("fit/latent.npy"))?.1) < 1e-5);
+        let error = rebuilt.1.distance(&flat(&fields)) / flat(&fields.shifted(-1.0, &fields.mean())?).norm();
+        assert!((error / number(&fit["fluctuation_error"]) - 1.0).abs() < 1e-4);
+        assert!(std::fs::read(folder.join("fit/reconstruction.png"))?.starts_with(b"\x89PNG"));
+    }
+    assert_refused!(darboux(folder, "encode fit/model.safetensors f.npy --out ./f.npy"), "Some(2)", "is an input");
+    assert_refused!(darboux(folder, "decode fit/model.safetensors f.npy --out h.npy"), "Some(2)", "rank 3");
+    Ok(())
+}
+
+#[test]
+fn bad_fields_get_a_message_that_names_the_fault() -> Result {
+    let folder = tempfile::tempdir()?;
+    let run = |shape: &[usize], last: f64, options: &str| {
+        let mut values = vec![1.0; shape.iter().product::<usize>() - 1];
+        values.push(last);
+        io::write_npy(folder.path().join("f.npy"), shape, &values)?;
+        darboux(folder.path(), &format!("autoencoder f.npy --steps 3{options}"))
+    };
+    assert_refused!(run(&[3, 4], 2.0, ""), "Some(2)", "rank 2", "rank 3");
+    assert_refused!(run(&[3, 4, 5], 2.0, ""), "Some(2)", "Nv", "5", "even");
+    assert_refused!(run(&[3, 4, 6], 2.0, " --modes 2,4"), "Some(2)", "mv", "is 4", "at most 3");
+    assert_refused!(run(&[3, 4, 6], 2.0, " --latent 3"), "Some(2)", "latent", "even");
+    assert_refused!(run(&[3, 4, 6], f64::NAN, ""), "Some(2)", "NaN", "[2, 3, 5]");
+    assert_refused!(run(&[3, 4, 6], 1e300, " --precision f32"), "Some(2)", "1.0e300", "f32");
+    assert_eq!(number(&run(&[1, 1, 2], 1.0, "")?["projection_error"]), 0.0);
+    Ok(())
+}
+
+#[test]
+fn plasma_data_give_the_errors_that_numpy_gives() -> Result {
+    let Some(folder) = external("real") else { return Ok(()) };
+    for precision in ["f32", "f64"] {
+        let run = |options: &str| -> Result<_> {
+            let line = format!(
+                "autoencoder pic_beam_plasma.npz --var electron --modes 4,4 --latent 8 --precision {precision} {options}"
+            );
+            let fit = darboux(&folder, &line)?;
+            Ok(["projection_error", "fluctuation_error"].map(|key| number(&fit[key])))
+        };
+        for (options, expected) in
+            [("--steps 0", [0.403873, 0.944780]), ("--steps 0 --background none", [0.432201, 0.411556])]
+        {
+            assert!(Matrix::from_row(&run(options)?).distance(&Matrix::from_row(&expected)) < 2e-6);
+        }
+        let [projection, fluctuation] = run("--steps 300")?;
+        assert!(projection < 0.403873 && fluctuation < 0.93);
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Vector functions and dense factorisations.
+
+use darboux::{
+    Matrix, Real,
+    linalg::{leading_right_vectors, norm, orthonormalize},
+    manifold::defect,
+};
+
+use crate::support::*;
+
+in_both_precisions!(
+    tanh_and_sin_match_the_standard_library,
+    norms_survive_extreme_scales,
+    orthonormalize_completes_dependent_columns,
+    leading_vectors_span_the_row_space,
+);
+
+fn tanh_and_sin_match_the_standard_library<T: Real>() -> Result {
+    property(40, (1..300usize, -12..12i32), |(count, exponent), rng| {
+        let mut x = Matrix::<T>::gaussian(1, count, rng);
+        x.scale(T::of(10f64.powi(exponent)));
+        for (ours, theirs) in
+            [(T::tanh_in_place as fn(&mut [T]), f64::tanh as fn(f64) -> f64), (T::sin_in_place, f64::sin)]
+        {
+            let mut y = x.clone();
+            ours(y.as_mut_slice());
+            for (x, y) in x.as_slice().iter().zip(y.as_slice()) {
+                assert_eps!((y.wide() / theirs(x.wide()) - 1.0).abs(), 4);
+            }
+        }
+        Ok(())
+    })?;
+    let mut special = [T::nan(), T::infinity(), T::neg_infinity(), T::zero()];
+    T::tanh_in_place(&mut special);
+    assert!(special[0].is_nan() && special[1..] == [T::one(), -T::one(), T::zero()]);
+    Ok(())
+}
+
+fn norms_survive_extreme_scales<T: Real>() -> Result {
+    for scale in [T::min_positive_value(), T::one(), T::max_value() / T::of(8.0)] {
+        assert_eps!((norm(&[T::of(3.0) * scale, T::of(-4.0) * scale]) / scale.wide() - 5.0).abs(), 10);
+    }
+    Ok(())
+}
+
+fn orthonormalize_completes_dependent_columns<T: Real>() -> Result {
+    property(60, (1..40usize, 1..40usize, 0..40usize), |(m, k, rank), rng| {
+        let mut x =
+            Matrix::<T>::of_product(Matrix::gaussian(m, rank, rng).view(), Matrix::gaussian(rank, k, rng).view());
+        x.col_mut(rank % k).fill(T::zero());
+        let q = orthonormalize(&x);
+        let r = Matrix::of_product(q.t(), x.view());
+        assert_eps!(defect(&q), 100);
+        assert_eps!(relative(&Matrix::of_product(q.view(), r.view()), &x), 1000);
+        Ok(())
+    })
+}
+
+fn leading_vectors_span_the_row_space<T: Real>() -> Result {
+    property(40, (1..700usize, 1..50usize, 1..6usize, 0..3usize), |(m, n, rank, spare), rng| {
+        let (m, n) = if spare == 0 { (n, m) } else { (m, n) };
+        let a = Matrix::<T>::of_product(Matrix::gaussian(m, rank, rng).view(), Matrix::gaussian(rank, n, rng).view());
+        let v = leading_right_vectors(&a.view(), n.min(rank + spare))?;
+        assert_eps!(defect(&v), 50);
+        assert_eps!(relative(&Matrix::of_product(Matrix::of_product(a.view(), v.view()).view(), v.t()), &a), 50);
+        Ok(())
+    })
+}
