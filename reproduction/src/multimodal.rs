@@ -29,7 +29,7 @@ pub enum Size {
     Smoke,
     /// 32 snapshots on 16 × 16 points, 1000 steps.
     Full,
-    /// 256 snapshots on 128 × 128 points, 200 steps: for timing.
+    /// 256 snapshots on 128 × 128 points, 200 steps: for timing, without the controls.
     Large,
 }
 

@@ -12,6 +12,8 @@ const MAX_ITERATIONS: usize = 50;
 const MAX_HALVINGS: usize = 12;
 /// States whose gradients cost about as much together as one alone, thanks to vector instructions.
 const LANES: usize = 4;
+/// Steps that each make a new Newton matrix, after one has failed to pay off in its first reuse.
+const RENEWALS: usize = 16;
 /// The most numbers that a stored trajectory may have.
 const MAX_TRAJECTORY: usize = 1 << 31;
 
@@ -66,7 +68,7 @@ pub fn implicit_midpoint<T: Real>(
 ///
 /// Newton's method finds `y`, from a guess extrapolated from earlier steps. Its matrix comes from
 /// finite differences, all taken in one batch, and is kept until the extra iterations that it
-/// causes have cost as much as a new one. A step is done once the Newton correction is below
+/// causes have cost as much as a new one. A step is done once the error left in `y` is below
 /// `max(8, 2n) · eps`, with `q` and `p` each measured against its own size, so units do not matter.
 /// If rounding in the gradient stops the descent earlier, anything below `√eps` is accepted and
 /// shows in [`Trajectory::residual`]. Steps after the first do not allocate.
@@ -93,6 +95,9 @@ pub struct ImplicitMidpoint<'a, T> {
     inverse: Matrix<T>,
     /// Evaluations that an ageing `inverse` may still waste.
     credit: usize,
+    /// The step that made `inverse`, and the step until which each makes its own, since one did not last.
+    made_at: usize,
+    renew_until: usize,
     inverter: Inverter<T>,
     guess: Extrapolation<T>,
     /// Points and gradients, for one state and for a batch of differences.
@@ -124,6 +129,8 @@ impl<'a, T: Real> ImplicitMidpoint<'a, T> {
             weights: zeros(),
             inverse: Matrix::zeros(start.len(), start.len()),
             credit: 0,
+            made_at: 0,
+            renew_until: 0,
             inverter: Inverter::default(),
             guess: Extrapolation::default(),
             buffers: Default::default(),
@@ -188,7 +195,10 @@ impl<'a, T: Real> ImplicitMidpoint<'a, T> {
     /// Damped Newton iteration on `half_step`. Either result is the last relative correction.
     fn solve(&mut self) -> Result<f64, f64> {
         let tolerance = self.state.len().max(8) as f64 * T::EPS;
-        let mut fresh = self.credit == 0;
+        if self.credit == 0 && self.steps == self.made_at + 2 {
+            self.renew_until = self.steps + RENEWALS;
+        }
+        let mut fresh = self.credit == 0 || self.steps < self.renew_until;
         self.evaluate(fresh);
         let mut size = self.correct();
         for iteration in 0..MAX_ITERATIONS {
@@ -207,6 +217,11 @@ impl<'a, T: Real> ImplicitMidpoint<'a, T> {
                 if fresh {
                     return if previous <= T::EPS.sqrt() { Ok(previous) } else { Err(previous) };
                 }
+            }
+            // The error after a correction is its size times the rate of convergence (Hairer and
+            // Wanner, Solving ODEs II, section IV.8). Well below eps, no evaluation need confirm it.
+            if size < 1e-3 * previous && size * size <= 0.1 * T::EPS * previous {
+                size *= size / previous;
             }
             fresh = size.is_nan() || size > tolerance.max(0.1 * previous);
             if fresh {
@@ -286,7 +301,7 @@ impl<'a, T: Real> ImplicitMidpoint<'a, T> {
             self.inverse.add_diagonal(T::one());
             // A singular matrix leaves NaN in the correction, which `solve` reports.
             self.inverter.invert(&mut self.inverse);
-            self.credit = rows / LANES;
+            (self.credit, self.made_at) = (rows / LANES, self.steps);
         }
     }
 }

@@ -175,7 +175,11 @@ impl<T: Real> Operation<T> for RowDistances {
         let difference = work.get::<[Matrix<T>; 2]>()[0].assign(&inputs[0]);
         difference.add_scaled(-T::one(), &inputs[1]);
         let sums = out.set_zero(difference.rows(), 1).as_mut_slice();
-        by_column([difference], |[d]| sums.iter_mut().zip(d).for_each(|(sum, &d)| *sum += d * d));
+        by_column(
+            [difference],
+            #[inline(always)]
+            |[d]| sums.iter_mut().zip(d).for_each(|(sum, &d)| *sum += d * d),
+        );
     }
     fn pullback(&self, _: &Inputs<T>, out_bar: &Matrix<T>, adjoints: &mut Adjoints<T>, work: &mut Workspace) {
         let [difference, slope] = work.get::<[Matrix<T>; 2]>();

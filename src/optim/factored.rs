@@ -1,6 +1,10 @@
 //! Adam in the tangent space of a frame.
 
-use super::{Adam, optimizer::Scratch, rule::average};
+use super::{
+    Adam,
+    optimizer::Scratch,
+    rule::{Step, average},
+};
 use crate::{
     Real,
     linalg::Matrix,
@@ -33,18 +37,17 @@ impl FactoredStiefelAdam {
         [(k, k), (m, k), (k, k), (1, k)].map(|(rows, cols)| Matrix::zeros(rows, cols)).into()
     }
 
-    /// Takes step `t` along the Riemannian gradient in `scratch.tangent`.
+    /// Steps along the Riemannian gradient in `scratch.tangent`.
     pub(super) fn step<T: Real>(
         &self,
-        t: usize,
-        rate: f64,
+        step: Step<T>,
         y: &mut Matrix<T>,
         state: &mut [Matrix<T>],
         scratch: &mut Scratch<T>,
     ) {
         let [m_a, m_c, v_a, v_c] = state else { unreachable!("`state` makes four matrices") };
         let Scratch { tangent, rotation, buffers: [before, inner], .. } = scratch;
-        let [first, second] = self.adam.weights::<T>(t);
+        let [first, second] = step.weights;
         m_a.combine(&tangent.vertical, move |m, a| average(m, a, first));
         m_c.combine(&tangent.horizontal, move |m, c| average(m, c, first));
         v_a.combine(&tangent.vertical, move |v, a| average(v, a * a, second));
@@ -62,7 +65,7 @@ impl FactoredStiefelAdam {
             tangent.horizontal.col_mut(j).iter_mut().zip(m_c.col(j)).for_each(|(c, &m)| *c = factor * m);
         }
         let length = tangent.squared_norm().sqrt();
-        tangent.scale(T::of(-rate.min(self.max_step / (length + self.adam.delta))));
+        tangent.scale(T::of(-step.rate.min(self.max_step / (length + self.adam.delta))));
 
         before.set_product(y.view(), m_a.view());
         rotation.prepare(Retraction::Cayley, tangent);
@@ -70,6 +73,9 @@ impl FactoredStiefelAdam {
         tangent.set_vertical(T::of(0.5), inner.set_product(y.t(), before.view()));
         m_a.assign(&tangent.vertical);
         project_off(y, m_c, inner);
-        project_off(y, m_c, inner);
+        // Only a long step takes enough off M_C for the rounding of one projection to matter.
+        if step.rate * length > 0.1 {
+            project_off(y, m_c, inner);
+        }
     }
 }

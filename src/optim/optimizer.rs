@@ -78,6 +78,7 @@ impl<T: Real> Optimizer<T> {
         }
         self.steps += 1;
         let (t, rate, method) = (self.steps, self.schedule.rate(self.steps), &self.method);
+        let [on_arrays, on_manifolds] = [method.array, method.manifold.rule()].map(|rule| rule.step(t, rate));
         let (leaves, values) = params.split_mut();
         for ((leaf, x), (state, scratch)) in leaves.iter().zip(values).zip(self.state.iter_mut().zip(&mut self.scratch))
         {
@@ -85,20 +86,20 @@ impl<T: Real> Optimizer<T> {
             match (&leaf.space, method.manifold) {
                 (Space::Fixed, _) => {}
                 (Space::Array, _) => {
-                    method.array.increment(t, rate, g, state);
+                    method.array.increment(on_arrays, g, state);
                     let keep = T::of(1.0 - rate * method.weight_decay);
                     x.combine(g, move |x, step| keep * x + step);
                 }
-                (Space::Frame(_), FrameMethod::Factored(adam)) => adam.step(t, rate, x, state, scratch),
+                (Space::Frame(_), FrameMethod::Factored(adam)) => adam.step(on_manifolds, x, state, scratch),
                 (Space::Frame(_), FrameMethod::Section(rule, retraction)) => {
-                    section::step((rule, retraction), t, rate, x, state, (scratch, &mut self.restorer));
+                    section::step((rule, retraction), on_manifolds, x, state, (scratch, &mut self.restorer));
                 }
                 (Space::Frame(_), FrameMethod::Unconstrained(rule)) => {
-                    rule.increment(t, rate, g, state);
+                    rule.increment(on_manifolds, g, state);
                     x.add_scaled(T::one(), g);
                 }
                 (Space::Manifold(manifold), frames) => {
-                    frames.rule().increment(t, rate, g, state);
+                    frames.rule().increment(on_manifolds, g, state);
                     manifold.project(x, g);
                     manifold.retract(x, g);
                     state.iter_mut().take(1).for_each(|momentum| manifold.project(x, momentum));

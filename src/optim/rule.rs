@@ -26,11 +26,16 @@ impl Adam {
         require::fraction("Adam's β₂", self.beta2)?;
         require::positive("Adam's δ", self.delta)
     }
+}
 
-    /// `(1 − β) / (1 − βᵗ)`: the weight of the `t`-th gradient in each moment.
-    pub(super) fn weights<T: Real>(&self, t: usize) -> [T; 2] {
-        [self.beta1, self.beta2].map(|beta| T::of((1.0 - beta) / (1.0 - beta.powi(t.min(1 << 30) as i32))))
-    }
+/// What all parameters of one rule share in a step.
+#[derive(Clone, Copy)]
+pub(super) struct Step<T> {
+    /// The number of the step, from 1.
+    pub t: usize,
+    pub rate: f64,
+    /// Adam's `(1 − β) / (1 − βᵗ)`: the weight of this gradient in each moment.
+    pub weights: [T; 2],
 }
 
 /// Moves a moment towards `new`. One that has decayed to almost nothing becomes zero, since
@@ -76,6 +81,12 @@ impl Rule {
         if let Self::Adam(_) = self { 1e-3 } else { 1e-2 }
     }
 
+    pub(super) fn step<T: Real>(&self, t: usize, rate: f64) -> Step<T> {
+        let betas = if let Self::Adam(adam) = self { [adam.beta1, adam.beta2] } else { [0.0; 2] };
+        // Powers by squaring are the same on every platform.
+        Step { t, rate, weights: betas.map(|beta| T::of((1.0 - beta) / (1.0 - num_traits::pow(beta, t)))) }
+    }
+
     /// The moments of a `rows × cols` parameter before the first step.
     pub(super) fn moments<T: Real>(&self, rows: usize, cols: usize) -> Vec<Matrix<T>> {
         let count = match self {
@@ -86,9 +97,9 @@ impl Rule {
         vec![Matrix::zeros(rows, cols); count]
     }
 
-    /// Replaces the gradient `g` of step `t` by the increment, and updates the `moments`.
-    pub(super) fn increment<T: Real>(&self, t: usize, rate: f64, g: &mut Matrix<T>, moments: &mut [Matrix<T>]) {
-        let rate = T::of(-rate);
+    /// Replaces the gradient `g` by the increment, and updates the `moments`.
+    pub(super) fn increment<T: Real>(&self, step: Step<T>, g: &mut Matrix<T>, moments: &mut [Matrix<T>]) {
+        let rate = T::of(-step.rate);
         match (self, moments) {
             (Self::Momentum(alpha), [m]) => {
                 let alpha = T::of(*alpha);
@@ -96,7 +107,7 @@ impl Rule {
                 g.combine(m, move |_, m| rate * m);
             }
             (Self::Adam(adam), [m, v]) => {
-                let ([first, second], delta) = (adam.weights::<T>(t), T::of(adam.delta));
+                let ([first, second], delta) = (step.weights, T::of(adam.delta));
                 let entries = g.as_mut_slice().iter_mut().zip(m.as_mut_slice().iter_mut().zip(v.as_mut_slice()));
                 dispatch(
                     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use rand::Rng;
 
-use super::{Rule, optimizer::Scratch};
+use super::{Rule, optimizer::Scratch, rule::Step};
 use crate::{
     Real, Result,
     error::require,
@@ -26,31 +26,30 @@ pub(super) fn state<T: Real>(rule: Rule, y: &Matrix<T>, rng: &mut impl Rng) -> R
     Ok([vec![complement], rule.moments(k, k), rule.moments(m - k, k)].concat())
 }
 
-/// Takes step `t` along the Riemannian gradient in `scratch.tangent`.
+/// Steps along the Riemannian gradient in `scratch.tangent`.
 pub(super) fn step<T: Real>(
     (rule, retraction): (Rule, Retraction),
-    t: usize,
-    rate: f64,
+    step: Step<T>,
     y: &mut Matrix<T>,
     state: &mut [Matrix<T>],
     (scratch, restorer): (&mut Scratch<T>, &mut Restorer<T>),
 ) {
     let Scratch { tangent, rotation, buffers: [c_hat, inner] } = scratch;
     let Some((complement, moments)) = state.split_first_mut() else {
-        tangent.scale(T::of(-rate));
+        tangent.scale(T::of(-step.rate));
         rotation.prepare(retraction, tangent);
         return rotation.rotate(y, tangent);
     };
     let (of_vertical, of_horizontal) = moments.split_at_mut(moments.len() / 2);
-    rule.increment(t, rate, &mut tangent.vertical, of_vertical);
-    rule.increment(t, rate, c_hat.set_product(complement.t(), tangent.horizontal.view()), of_horizontal);
+    rule.increment(step, &mut tangent.vertical, of_vertical);
+    rule.increment(step, c_hat.set_product(complement.t(), tangent.horizontal.view()), of_horizontal);
     tangent.horizontal.set_product(complement.view(), c_hat.view());
     rotation.prepare(retraction, tangent);
     rotation.rotate_complement(y, tangent, complement, c_hat);
     rotation.rotate(y, tangent);
     project_off(y, complement, inner);
     // Restoring Y⊥ costs as much as m/k steps, and its drift over so many is far below √eps.
-    if t == 1 || t.is_multiple_of(16 * y.rows() / y.cols().max(1)) {
+    if step.t == 1 || step.t.is_multiple_of(16 * y.rows() / y.cols().max(1)) {
         restorer.restore(complement);
     }
 }

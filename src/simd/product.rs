@@ -62,12 +62,7 @@ struct Product<T> {
 
 #[inline(always)]
 pub fn multiply<T: Element>(c: MatMut<T>, add: bool, alpha: T, a: MatRef<T>, b: MatRef<T>) {
-    if a.nrows().min(a.ncols()).min(b.ncols()) > SHORT {
-        let accumulate = if add { Accum::Add } else { Accum::Replace };
-        faer::linalg::matmul::matmul(c, accumulate, a, b, alpha, Par::Seq);
-    } else {
-        Product::new(c, add, alpha, a, b).run(Arch::new());
-    }
+    Product::new(c, add, alpha, a, b).run(Detected);
 }
 
 /// Where a kernel runs: on the detected processor or, in tests, on emulated registers.
@@ -75,10 +70,13 @@ trait Target: Copy {
     fn run(self, kernel: impl WithSimd<Output = ()>);
 }
 
-impl Target for Arch {
+#[derive(Clone, Copy)]
+struct Detected;
+
+impl Target for Detected {
     #[inline(always)]
     fn run(self, kernel: impl WithSimd<Output = ()>) {
-        self.dispatch(kernel)
+        Arch::new().dispatch(kernel)
     }
 }
 
@@ -104,38 +102,58 @@ impl<T: Element> Product<T> {
     }
 
     /// Calls `f` on runs of at most `depth` terms, and once even if there is no term.
+    #[inline(never)]
+    fn in_runs(&self, depth: usize, mut f: impl FnMut(&Self)) {
+        (0..self.k.max(1)).step_by(depth).for_each(|from| f(&self.terms(from, depth)));
+    }
+
+    /// Picks the kernel whose vectors run along adjacent entries. For the smallest products this
+    /// choice costs as much as the arithmetic, so all that they do not need is kept out of line.
     #[inline(always)]
-    fn in_runs(self, depth: usize, mut f: impl FnMut(Self)) {
-        let mut from = 0;
-        loop {
-            f(self.terms(from, depth));
-            from += depth;
-            if from >= self.k {
-                return;
-            }
+    fn run(self, target: impl Target) {
+        let along_m = self.a.down == 1 && self.m > 1;
+        let along_n = self.b.right == 1 && self.n > 1;
+        if self.k > SHORT && self.m.min(self.n) > SHORT {
+            self.by_faer();
+        } else if along_n && (!along_m || self.c.down != 1) {
+            self.transposed().outer(target);
+        } else if along_m || (self.m == 1 && self.k < 4) {
+            self.outer(target);
+        } else if self.a.right != 1 || self.b.down != 1 || (self.k < 2 * self.n && self.m >= 4) {
+            self.gathered(target);
+        } else if self.k <= DOT_DEPTH && self.n == 2 {
+            target.run(Inner::<T, true>(&self));
+        } else if self.k <= DOT_DEPTH {
+            target.run(Inner::<T, false>(&self));
+        } else {
+            self.in_runs(DOT_DEPTH, |run| target.run(Inner::<T, false>(run)));
         }
     }
 
-    /// Picks the kernel whose vectors run along adjacent entries.
     #[inline(always)]
-    fn run(mut self, target: impl Target) {
-        let along_m = self.a.down == 1 && self.m > 1;
-        let along_n = self.b.right == 1 && self.n > 1;
-        if along_n && (!along_m || self.c.down != 1) {
-            self = self.transposed();
+    fn outer(&self, target: impl Target) {
+        match (self.k, self.m) {
+            (..=DEPTH, 2) => target.run(Few::<T, 2>(self)),
+            (..=DEPTH, 4) => target.run(Few::<T, 4>(self)),
+            (..=DEPTH, 8) => target.run(Few::<T, 8>(self)),
+            (..=DEPTH, 16) => target.run(Few::<T, 16>(self)),
+            (..=DEPTH, _) => target.run(Outer(self)),
+            _ => self.in_runs(DEPTH, |run| target.run(Outer(run))),
         }
-        if along_m || along_n || (self.m == 1 && self.k < 4) {
-            self.in_runs(DEPTH, |run| target.run(Outer(&run)));
-        } else if self.a.right == 1 && self.b.down == 1 && (self.k >= 2 * self.n || self.m < 4) {
-            self.in_runs(DOT_DEPTH, |run| target.run(Inner(&run)));
-        } else {
-            self.gathered(target);
-        }
+    }
+
+    #[inline(never)]
+    fn by_faer(&self) {
+        let view = |x: Strided<T>, rows, cols| unsafe { MatRef::from_raw_parts(x.first, rows, cols, x.down, x.right) };
+        // SAFETY: these are the views that `new` took apart.
+        let c = unsafe { MatMut::from_raw_parts_mut(self.c.first, self.m, self.n, self.c.down, self.c.right) };
+        let (a, b) = (view(self.a, self.m, self.k), view(self.b, self.k, self.n));
+        faer::linalg::matmul::matmul(c, if self.add { Accum::Add } else { Accum::Replace }, a, b, self.alpha, Par::Seq);
     }
 
     /// Copies blocks of `A` so that their rows are adjacent.
     #[inline(never)]
-    fn gathered(self, target: impl Target) {
+    fn gathered(&self, target: impl Target) {
         let mut buffer = [MaybeUninit::<T>::uninit(); GATHERED * DEPTH];
         for row in (0..self.m).step_by(GATHERED) {
             let m = GATHERED.min(self.m - row);
@@ -147,7 +165,7 @@ impl<T: Element> Product<T> {
                         unsafe { a.at(i, l).write(*run.a.at(row + i, l)) };
                     }
                 }
-                target.run(Outer(&Self { a, c: run.c.from(row, 0), m, ..run }));
+                target.run(Outer(&Self { a, c: run.c.from(row, 0), m, ..*run }));
             });
         }
     }
@@ -162,23 +180,28 @@ impl<T: Element> Product<T> {
     #[inline(always)]
     fn outer_rows<L: Lanes<T>, const R: usize, const C: usize>(&self, lanes: L, row: &mut usize) {
         while *row + R * L::COUNT <= self.m {
-            let mut col = 0;
-            while col + C <= self.n {
-                self.outer_tile::<L, R, C>(lanes, *row, col);
-                col += C;
-            }
-            if C > 4 && col + 4 <= self.n {
-                self.outer_tile::<L, R, 4>(lanes, *row, col);
-                col += 4;
-            }
-            if col + 2 <= self.n {
-                self.outer_tile::<L, R, 2>(lanes, *row, col);
-                col += 2;
-            }
-            if col < self.n {
-                self.outer_tile::<L, R, 1>(lanes, *row, col);
-            }
+            self.outer_cols::<L, R, C>(lanes, *row);
             *row += R * L::COUNT;
+        }
+    }
+
+    #[inline(always)]
+    fn outer_cols<L: Lanes<T>, const R: usize, const C: usize>(&self, lanes: L, row: usize) {
+        let mut col = 0;
+        while col + C <= self.n {
+            self.outer_tile::<L, R, C>(lanes, row, col);
+            col += C;
+        }
+        if C > 4 && col + 4 <= self.n {
+            self.outer_tile::<L, R, 4>(lanes, row, col);
+            col += 4;
+        }
+        if C > 2 && col + 2 <= self.n {
+            self.outer_tile::<L, R, 2>(lanes, row, col);
+            col += 2;
+        }
+        if col < self.n {
+            self.outer_tile::<L, R, 1>(lanes, row, col);
         }
     }
 
@@ -233,20 +256,25 @@ impl<T: Element> Product<T> {
     #[inline(always)]
     fn inner_cols<S: Simd, const C: usize>(&self, simd: S, col: &mut usize) {
         while *col + C <= self.n {
-            let mut row = 0;
-            // Threes and twos cover any count without the slow single row.
-            while row + 3 <= self.m && row + 4 != self.m {
-                self.inner_tile::<S, 3, C>(simd, row, *col);
-                row += 3;
-            }
-            while row + 2 <= self.m {
-                self.inner_tile::<S, 2, C>(simd, row, *col);
-                row += 2;
-            }
-            if row < self.m {
-                self.inner_tile::<S, 1, C>(simd, row, *col);
-            }
+            self.inner_rows::<S, C>(simd, *col);
             *col += C;
+        }
+    }
+
+    #[inline(always)]
+    fn inner_rows<S: Simd, const C: usize>(&self, simd: S, col: usize) {
+        let mut row = 0;
+        // Threes and twos cover any count without the slow single row.
+        while C > 2 && row + 3 <= self.m && row + 4 != self.m {
+            self.inner_tile::<S, 3, C>(simd, row, col);
+            row += 3;
+        }
+        while row + 2 <= self.m {
+            self.inner_tile::<S, 2, C>(simd, row, col);
+            row += 2;
+        }
+        if row < self.m {
+            self.inner_tile::<S, 1, C>(simd, row, col);
         }
     }
 
@@ -324,14 +352,37 @@ impl<T: Element> WithSimd for Outer<'_, T> {
     }
 }
 
-/// The kernel for an `A` whose rows, and a `B` whose columns, are contiguous.
-struct Inner<'a, T>(&'a Product<T>);
+/// The same for exactly `M` rows, as a function of its own with little to set up.
+struct Few<'a, T, const M: usize>(&'a Product<T>);
 
-impl<T: Element> WithSimd for Inner<'_, T> {
+impl<T: Element, const M: usize> WithSimd for Few<'_, T, M> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
+        let (product, count) = (self.0, <Wide<S> as Lanes<T>>::COUNT);
+        match M / count {
+            0 if M == 2 => product.outer_cols::<_, 1, 2>(Narrow::<S, 2>(PhantomData), 0),
+            0 if M == 4 => product.outer_cols::<_, 1, 2>(Narrow::<S, 4>(PhantomData), 0),
+            0 => product.outer_cols::<_, 1, 2>(Narrow::<S, 8>(PhantomData), 0),
+            1 => product.outer_cols::<_, 1, 4>(Wide(simd), 0),
+            _ => product.outer_rows::<_, 2, 4>(Wide(simd), &mut 0),
+        }
+    }
+}
+
+/// The kernel for an `A` whose rows, and a `B` whose columns, are contiguous. Two columns are common
+/// enough for a function of their own.
+struct Inner<'a, T, const PAIR: bool>(&'a Product<T>);
+
+impl<T: Element, const PAIR: bool> WithSimd for Inner<'_, T, PAIR> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        if PAIR {
+            return (self.0).inner_rows::<S, 2>(simd, 0);
+        }
         let col = &mut 0;
         self.0.inner_cols::<S, 4>(simd, col);
         self.0.inner_cols::<S, 2>(simd, col);
@@ -382,8 +433,8 @@ mod tests {
 
     #[test]
     fn every_layout_and_register_width_gives_the_exact_product() {
-        check::<f32>(Arch::new());
-        check::<f64>(Arch::new());
+        check::<f32>(Detected);
+        check::<f64>(Detected);
         check::<f32>(Emulated(pulp::Scalar512b));
         check::<f64>(Emulated(pulp::Scalar));
     }

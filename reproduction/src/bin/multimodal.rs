@@ -32,7 +32,9 @@ impl Study for Multimodal {
         let loss = experiment.loss();
         let (params, history) = experiment.trained(&loss, Composite::default())?;
         report.claims(experiment.claims(&params)?);
-        report.claims(experiment.controls(&params)?);
+        if self.size != Size::Large {
+            report.claims(experiment.controls(&params)?);
+        }
 
         report.timing("stage2_step", experiment.steps, || {
             Ok(experiment.trained(&loss, Composite::default()).map(drop)?)

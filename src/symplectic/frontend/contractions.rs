@@ -102,7 +102,9 @@ fn add_products<T: Real>(c: &mut Matrix<T>, (a, a_steps): Listed<T>, (b, b_steps
             let mut sums = *out;
             for [i, j] in terms.clone() {
                 let (a, b) = (&a[i + *row..][..N], &b[j + *row..][..N]);
-                (0..N).for_each(|lane| sums[lane] = a[lane].mul_add(b[lane], sums[lane]));
+                for lane in 0..N {
+                    sums[lane] = a[lane].mul_add(b[lane], sums[lane]);
+                }
             }
             (*out, *row) = (sums, *row + N);
         }
@@ -153,11 +155,15 @@ pub(super) struct Misfit;
 impl<T: Real> Operation<T> for Misfit {
     fn forward(&self, inputs: &Inputs<T>, out: &mut Matrix<T>, _: &mut Workspace) {
         let sums = out.assign(&inputs[5]).as_mut_slice();
-        by_column([&inputs[0], &inputs[1], &inputs[2], &inputs[3], &inputs[4]], |[z, gz, dual, c, gc]| {
-            for b in 0..z.len() {
-                sums[b] += (z[b] - c[b]) * ((gz[b] - dual[b]) + (gc[b] - dual[b]));
-            }
-        });
+        by_column(
+            [&inputs[0], &inputs[1], &inputs[2], &inputs[3], &inputs[4]],
+            #[inline(always)]
+            |[z, gz, dual, c, gc]| {
+                for b in 0..z.len() {
+                    sums[b] += (z[b] - c[b]) * ((gz[b] - dual[b]) + (gc[b] - dual[b]));
+                }
+            },
+        );
         // A comparison, unlike `max`, lets NaN through.
         sums.iter_mut().filter(|sum| **sum < T::zero()).for_each(|sum| *sum = T::zero());
     }

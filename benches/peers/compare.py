@@ -1,0 +1,92 @@
+"""Time darboux beside its Python peers in one run, and print a table.
+
+    python benches/peers/compare.py [STUDY ...]
+
+Each peer runs on one core and on all, and its better time counts. Needs the packages in
+requirements.txt, and Linux for choosing the cores.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+PRECISIONS = ("f32", "f64")
+Record = dict[str, Any]
+
+
+class Row(NamedTuple):
+    job: str
+    precision: str
+    peer_seconds: float
+    our_seconds: float
+
+
+def records(*command: object, cores: set[int] | None = None) -> list[Record]:
+    """The JSON lines that a command prints."""
+    allowed = cores or os.sched_getaffinity(0)
+    done = subprocess.run(
+        [str(word) for word in command],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        check=False,
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+    )
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def ours(binary: str, *arguments: object) -> list[Record]:
+    return records("cargo", "run", "--quiet", "--release", "--bin", binary, "--", *arguments, "--json")
+
+
+def peer(script: str, *arguments: object) -> list[Record]:
+    """The records of a run on one core, and of one on all."""
+    everything = os.sched_getaffinity(0)
+    runs = (records(sys.executable, HERE / script, *arguments, cores=c) for c in ({min(everything)}, everything))
+    return [record for run in runs for record in run]
+
+
+def multimodal(folder: Path) -> Iterator[Row]:
+    for size in ("smoke", "full", "large"):
+        for precision in PRECISIONS:
+            flags = ("--size", size, "--precision", precision)
+            theirs = peer("multimodal.py", *flags)
+            timings = {r["timing"]: r["seconds"] for r in ours("multimodal", *flags, "--out", folder) if "timing" in r}
+            for stage, key in (("II", "stage2_step"), ("III", "stage3_step")):
+                best = min(record[f"stage_{stage}_us_per_step"] for record in theirs)
+                yield Row(f"Stage {stage} step, {size}, JAX", precision, best * 1e-6, timings[key])
+
+
+STUDIES: dict[str, Callable[[Path], Iterator[Row]]] = {"multimodal": multimodal}
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("study", nargs="*", help=f"any of {', '.join(STUDIES)}; all by default")
+    names = parser.parse_args().study or list(STUDIES)
+    if unknown := set(names) - set(STUDIES):
+        parser.error(f"unknown studies: {sorted(unknown)}")
+    print(f"{'job, peer':44} {'':4} {'peer':>10} {'darboux':>10} {'ratio':>7}")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names:
+            for job, precision, theirs, we in STUDIES[name](Path(folder)):
+                print(f"{job:44} {precision:4} {duration(theirs):>10} {duration(we):>10} {theirs / we:6.1f}x", flush=True)
+
+
+if __name__ == "__main__":
+    main()
