@@ -5,9 +5,13 @@ use std::{hint::black_box, ops::ControlFlow, time::Instant};
 use criterion::{Criterion, criterion_group, criterion_main};
 use darboux::{
     Matrix, Real,
+    dmd::{Dmd, GapMap},
     integrate::ImplicitMidpoint,
+    linalg::{Rank, Triangular},
     optim::{Composite, Trainer},
+    problems::Wake,
     seeded,
+    snapshots::Snapshots,
 };
 use reproduction::multimodal::{END_TIME, Experiment, Size};
 
@@ -41,5 +45,14 @@ fn multimodal<T: Real>(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, kernels<f32>, kernels<f64>, multimodal<f32>, multimodal<f64>);
+fn dmd<T: Real>(criterion: &mut Criterion) {
+    let data = Wake::Full.cached(|_| ()).cast::<T>();
+    let snapshots = Snapshots::time_in_columns(data.view());
+    let mut group = criterion.benchmark_group(format!("wake/{}", T::NAME));
+    group.sample_size(20).bench_function("tall factor", |b| b.iter(|| Triangular::of(&snapshots).unwrap()));
+    group.bench_function("DMD of rank 21", |b| b.iter(|| Dmd::fit(&snapshots, Rank::Count(21)).unwrap()));
+    group.bench_function("gap map", |b| b.iter(|| GapMap::of(&snapshots).unwrap()));
+}
+
+criterion_group!(benches, dmd<f32>, dmd<f64>, kernels<f32>, kernels<f64>, multimodal<f32>, multimodal<f64>);
 criterion_main!(benches);

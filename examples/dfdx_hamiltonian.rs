@@ -20,7 +20,7 @@ fn main() -> darboux::Result<()> {
     let wave = |i: usize| (std::f64::consts::TAU * i as f64 / MASSES as f64).sin();
     let start = Vec::from_iter((0..2 * MASSES).map(|i| if i < MASSES { wave(i) } else { 0.0 }));
     let run = implicit_midpoint(&mut full, &start, 0.1, 200)?;
-    println!("energy error at t = 20: {:.1e}", run.energy_errors(&mut full)[200]);
+    println!("energy error at t = 20: {:.1e}", run.energy_errors(&mut full)?[200]);
 
     let model = MultiModal::new(Single(Canonical(MASSES)), Core::psd(MASSES, 2)?)?;
     let mut params = model.init(&mut darboux::seeded(0))?;

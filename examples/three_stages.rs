@@ -37,7 +37,7 @@ fn main() -> darboux::Result<()> {
     let start = model.coordinates(Grid, &params, &waves.snapshots()?)?.row(0);
     let mut system = model.reduce(&params, Pendulums(4))?.around(&reference)?;
     let run = system.integrate(&start, 0.1, 20)?;
-    println!("energy error at t = 2: {:.1e}", run.energy_errors(&mut system)[20]);
+    println!("energy error at t = 2: {:.1e}", run.energy_errors(&mut system)?[20]);
     println!("decoded trajectory: {:?}", model.decode(Grid, &params, &run.states)?.shape());
     Ok(())
 }

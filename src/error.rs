@@ -51,7 +51,7 @@ pub enum Error {
     #[error("the frontend `{frontend}` gives {found} coordinates, but the core takes {expected}")]
     Misfit { frontend: &'static str, found: usize, expected: usize },
     /// The data are too large or too small for the scalar type.
-    #[error("the data have a size of about {size:.1e}, which is outside the range of {precision}")]
+    #[error("the data have a size of about {size:.1e}, which is beyond the working range of {precision}")]
     Magnitude { size: f64, precision: &'static str },
     /// A weight-tied core was given a layer that has no inverse.
     #[error("the layer `{layer}` has no inverse, so it cannot be weight-tied")]
@@ -65,6 +65,20 @@ pub enum Error {
          after {iterations} iterations; try a smaller time step"
     )]
     Newton { step: usize, time: f64, residual: f64, iterations: usize },
+    /// What varies in the data is lost in the rounding of what does not.
+    #[error(
+        "the snapshots differ from the background by only {ratio:.1e} of their size, which {precision} does not \
+         resolve; use more digits, or no background"
+    )]
+    Unresolved { ratio: f64, precision: &'static str },
+    /// DMD was given centred snapshots.
+    #[error(
+        "DMD takes no centred snapshots: taking off the mean shifts the eigenvalues, and a steady part is a mode anyway"
+    )]
+    Centred,
+    /// The data hold nothing to fit.
+    #[error("{what} are all zero")]
+    Zero { what: &'static str },
     /// A dense decomposition did not converge.
     #[error("the {what} of a {rows} × {cols} matrix did not converge")]
     Decomposition { what: &'static str, rows: usize, cols: usize },

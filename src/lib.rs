@@ -1,6 +1,7 @@
 #![doc = include_str!("../docs/crate.md")]
 #![warn(missing_docs)]
 
+pub mod dmd;
 mod error;
 pub mod integrate;
 #[cfg(feature = "io")]

@@ -67,7 +67,32 @@ def multimodal(folder: Path) -> Iterator[Row]:
                 yield Row(f"Stage {stage} step, {size}, JAX", precision, best * 1e-6, timings[key])
 
 
-STUDIES: dict[str, Callable[[Path], Iterator[Row]]] = {"multimodal": multimodal}
+def wake(folder: Path, precision: str) -> Path:
+    path = folder / f"wake_{precision}.npy"
+    ours("darboux", "generate", "wake", "--precision", precision, "--out", path)
+    return path
+
+
+def command_seconds(*arguments: object) -> float:
+    """The best of five runs of the command, by its own clock."""
+    return float(min(ours("darboux", *arguments)[0]["seconds"] for _ in range(5)))
+
+
+def dmd(folder: Path) -> Iterator[Row]:
+    jobs = {
+        "pydmd": ("Rank-21 DMD, PyDMD", ("dmd", "--rank", 21)),
+        "qr": ("Rank-21 DMD, numpy by QR", ("dmd", "--rank", 21)),
+        "gram": ("Rank-21 DMD, numpy by Gram", ("dmd", "--rank", 21)),
+        "gap-qr": ("Gap map, scipy", ("gap",)),
+    }
+    for precision in PRECISIONS:
+        path = wake(folder, precision)
+        for case, (job, command) in jobs.items():
+            theirs = min(record["seconds"] for record in peer("dmd.py", path, "--case", case, "--dtype", precision))
+            yield Row(job, precision, theirs, command_seconds(*command, path, "--time-axis", 0, "--precision", precision))
+
+
+STUDIES: dict[str, Callable[[Path], Iterator[Row]]] = {"multimodal": multimodal, "dmd": dmd}
 
 
 def duration(seconds: float) -> str:

@@ -2,3 +2,5 @@
 
 pub mod harness;
 pub mod multimodal;
+pub mod small_data;
+pub mod wake;

@@ -141,7 +141,7 @@ impl<T: Real> Experiment<T> {
     /// `H̃(ξ_k) − H̃(ξ_0)` over a run of `steps` steps.
     pub fn energy_errors(&self, params: &Params<T>, steps: usize) -> Result<Vec<f64>> {
         let (mut system, start) = self.reduced(params)?;
-        Ok(system.integrate(&start, END_TIME / steps as f64, steps)?.energy_errors(&mut system))
+        system.integrate(&start, END_TIME / steps as f64, steps)?.energy_errors(&mut system)
     }
 
     /// `f₀ + D(lift(ξ₀) − z_ref)`: the first snapshot as the reduced system holds it.

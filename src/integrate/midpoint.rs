@@ -32,10 +32,11 @@ pub struct Trajectory<T> {
 
 impl<T: Real> Trajectory<T> {
     /// `H(z_k) − H(z_0)` at each state.
-    pub fn energy_errors(&self, system: &mut impl Hamiltonian<T>) -> Vec<f64> {
+    pub fn energy_errors(&self, system: &mut impl Hamiltonian<T>) -> Result<Vec<f64>> {
+        require::size("the dimension of the system", 2 * system.half_dim(), self.states.cols())?;
         let mut energy = |k: usize| system.energy(k as f64 * self.dt, &self.states.row(k)).wide();
         let initial = energy(0);
-        (0..self.states.rows()).map(|k| energy(k) - initial).collect()
+        Ok((0..self.states.rows()).map(|k| energy(k) - initial).collect())
     }
 }
 
@@ -45,7 +46,7 @@ impl<T: Real> Trajectory<T> {
 /// use darboux::{integrate::implicit_midpoint, problems::Pendulums};
 ///
 /// let run = implicit_midpoint(&mut Pendulums(1), &[1.0, 0.0], 0.01, 1000)?;
-/// assert!(run.energy_errors(&mut Pendulums(1)).iter().all(|error| error.abs() < 1e-5));
+/// assert!(run.energy_errors(&mut Pendulums(1))?.iter().all(|error| error.abs() < 1e-5));
 /// # Ok::<(), darboux::Error>(())
 /// ```
 pub fn implicit_midpoint<T: Real>(
@@ -86,7 +87,8 @@ pub struct ImplicitMidpoint<'a, T> {
     correction: Vec<T>,
     /// The last iterate that lowered the residual, and its correction.
     base: [Vec<T>; 2],
-    /// The largest entries of `q` and of `p` so far.
+    /// The largest entries of `q` and of `p` so far; and the same with the present half step.
+    peaks: [T; 2],
     sizes: [T; 2],
     offsets: [T; 2],
     /// One over the size that each entry's error is measured against.
@@ -125,6 +127,7 @@ impl<'a, T: Real> ImplicitMidpoint<'a, T> {
             residual: zeros(),
             correction: zeros(),
             base: [zeros(), zeros()],
+            peaks: [T::zero(); 2],
             sizes: [T::zero(); 2],
             weights: zeros(),
             inverse: Matrix::zeros(start.len(), start.len()),
@@ -159,6 +162,14 @@ impl<'a, T: Real> ImplicitMidpoint<'a, T> {
             self.credit = 0;
             self.solve()
         });
+        // A guess far larger than the state, as on a stiff system, has made the tolerance too loose.
+        let solved = solved.and_then(|residual| {
+            let assumed = self.sizes;
+            if assumed != self.peaks {
+                self.update_sizes();
+            }
+            if (0..2).any(|half| assumed[half] > T::of(2.0) * self.sizes[half]) { self.solve() } else { Ok(residual) }
+        });
         let residual = solved.map_err(|residual| Error::Newton {
             step: self.steps,
             time: self.time(),
@@ -174,11 +185,12 @@ impl<'a, T: Real> ImplicitMidpoint<'a, T> {
 
     fn update_sizes(&mut self) {
         let n = self.state.len() / 2;
-        for (half, size) in self.sizes.iter_mut().enumerate() {
-            let range = half * n..(half + 1) * n;
-            for (&z, &y) in self.state[range.clone()].iter().zip(&self.half_step[range]) {
-                *size = size.max(z.abs()).max(y.abs());
-            }
+        let largest = |start: T, values: &[T]| {
+            values.iter().fold(start, |largest, x| if x.abs() > largest { x.abs() } else { largest })
+        };
+        for half in 0..2 {
+            self.peaks[half] = largest(self.peaks[half], &self.state[half * n..][..n]);
+            self.sizes[half] = largest(self.peaks[half], &self.half_step[half * n..][..n]);
         }
         for half in 0..2 {
             let weight = (self.size(half) + self.offsets[half]).recip();

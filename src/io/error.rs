@@ -32,7 +32,7 @@ pub enum Error {
     #[error("{} holds {known}; choose one with --var", path.display())]
     WhichVariable { path: PathBuf, known: String },
     /// A variable does not hold real numbers.
-    #[error("{name:?} holds {kind}, not real numbers")]
+    #[error("{name:?} holds {kind}, which cannot be read; save it as float64")]
     NotReal { name: String, kind: String },
     /// Nothing says which axis is time.
     #[error("{name:?} has shape {shape:?}; say which axis is time with --time-axis, from 0 to {}", shape.len() - 1)]

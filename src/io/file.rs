@@ -55,7 +55,11 @@ impl DataFile {
         };
         let mut file = Self { path: path.into(), container, variables: vec![] };
         for (index, name) in names.iter().enumerate() {
-            let variable = file.stream(index)?.describe(name);
+            let foreign =
+                matches!(&file.container, Container::Npz(archive) if archive.name_for_index(index) == Some(name));
+            let other =
+                || Variable { name: name.clone(), shape: vec![], kind: "another kind of file".into(), real: false };
+            let variable = if foreign { other() } else { file.stream(index)?.describe(name) };
             file.variables.push(variable);
         }
         Ok(file)
@@ -77,6 +81,26 @@ impl DataFile {
         let unknown = || Error::UnknownVariable { path: self.path.clone(), name: name.into(), known: self.listing() };
         let index = self.variables.iter().position(|variable| variable.name == name).ok_or_else(unknown)?;
         self.stream(index)?.read(name)
+    }
+
+    /// The file's one array as a weight for each feature of a snapshot of this `shape`. An array that
+    /// fits its last axes is repeated along the others.
+    pub fn read_weights(&mut self, shape: &[usize]) -> Result<Vec<f64>> {
+        let [variable] = &self.variables[..] else {
+            return Err(Error::format(
+                &self.path,
+                "weights",
+                format!("it must hold one array, not {}", self.listing()),
+            ));
+        };
+        let (array, features) = (self.read::<f64>(&variable.name.clone())?, shape.iter().product());
+        let flat = array.len() == features && array.shape().contains(&features);
+        let misfit = || crate::Error::Shape {
+            what: "the array of weights".into(),
+            expected: shape.into(),
+            found: array.shape().into(),
+        };
+        Ok(if flat { array.view() } else { array.broadcast(shape).ok_or_else(misfit)? }.iter().copied().collect())
     }
 
     fn stream(&mut self, index: usize) -> Result<Npy<'_, Box<dyn Read + '_>>> {

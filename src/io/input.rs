@@ -68,6 +68,10 @@ pub struct Input {
     /// The time axis where neither `time_axis` nor the file gives one, for a layout that is agreed on.
     #[cfg_attr(feature = "cli", arg(skip))]
     pub usual_axis: Option<usize>,
+    /// The shape that one snapshot must have, where a model says so. It can then show which axis is
+    /// time, and an array of just this shape is one snapshot.
+    #[cfg_attr(feature = "cli", arg(skip))]
+    pub sample_shape: Option<Vec<usize>>,
 }
 
 /// Finite snapshots of one shape, in time order.
@@ -103,6 +107,9 @@ impl Input {
             self.variables.clone()
         };
         let mut arrays = names.iter().map(|name| file.read::<T>(name)).collect::<Result<Vec<_>>>()?;
+        if arrays.len() == 1 && self.sample_shape.as_deref() == Some(arrays[0].shape()) {
+            arrays[0].insert_axis_inplace(Axis(0));
+        }
         let (name, shape) = (names.join(" + "), arrays[0].shape().to_vec());
         if shape.is_empty() || shape.contains(&0) {
             return Err(Error::Rank { name, shape, expected: "an axis of time, and no empty axis".into() });
@@ -147,11 +154,22 @@ impl Input {
             require::at_most("the time axis", axis, shape.len() - 1, "the array's last")?;
             return Ok(axis);
         }
-        let axes = |keep: &dyn Fn(usize) -> bool| Vec::from_iter((0..shape.len()).filter(|&axis| keep(shape[axis])));
-        let (matching, long) = (axes(&|side| clocks.iter().any(|clock| clock.1 == side)), axes(&|side| side > 1));
-        match (&matching[..], self.usual_axis, &long[..]) {
-            (&[axis], ..) | (_, Some(axis), _) | (.., &[axis]) if axis < shape.len() => Ok(axis),
-            _ if shape.len() == 1 => Ok(0),
+        let rest = |axis: usize| [&shape[..axis], &shape[axis + 1..]].concat();
+        let clues: [&dyn Fn(usize) -> bool; 4] = [
+            &|axis| self.sample_shape.as_ref().is_some_and(|sample| *sample == rest(axis)),
+            &|axis| clocks.iter().any(|clock| clock.1 == shape[axis]),
+            &|axis| self.usual_axis == Some(axis),
+            &|axis| shape[axis] > 1,
+        ];
+        // Each clue narrows the choice, unless it would leave none.
+        let mut axes = Vec::from_iter(0..shape.len());
+        for clue in clues {
+            if axes.iter().any(|&axis| clue(axis)) {
+                axes.retain(|&axis| clue(axis));
+            }
+        }
+        match axes[..] {
+            [axis] => Ok(axis),
             _ => Err(Error::WhichAxis { name: name.into(), shape: shape.into() }),
         }
     }
@@ -202,6 +220,20 @@ impl<T: Real> Series<T> {
         unsafe { faer::MatRef::from_raw_parts(self.values.as_ptr(), features, snapshots, steps[1], steps[0]) }
     }
 
+    /// The time step, for a method that needs a fixed one: every step must be within 1% of the median.
+    pub fn step(&self) -> Result<f64> {
+        require::finite("the times", &self.times, &[self.times.len()])?;
+        let steps = Vec::from_iter(self.times.windows(2).map(|pair| pair[1] - pair[0]));
+        let mut sorted = steps.clone();
+        sorted.sort_by(f64::total_cmp);
+        let usual = sorted.get(sorted.len() / 2).copied().unwrap_or(1.0);
+        if let Some(row) = steps.iter().position(|step| (step - usual).abs() > 0.01 * usual.abs()) {
+            return Err(Error::Uneven { row: row + 1, found: steps[row], usual });
+        }
+        require::positive("the step of the file's times", usual)?;
+        Ok(if steps.is_empty() { usual } else { (self.times[steps.len()] - self.times[0]) / steps.len() as f64 })
+    }
+
     fn require_rank(&self, rank: usize, layout: &str) -> Result<()> {
         if self.shape.len() + 1 == rank {
             return Ok(());
@@ -232,6 +264,7 @@ impl<T: Real> Series<T> {
 impl<T: Real> fmt::Display for Series<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self { name, time_axis, shape, .. }, (snapshots, features)) = (self, self.values.dim());
-        write!(f, "{name:?}: {snapshots} snapshots along axis {time_axis}, each of {features} features {shape:?}")
+        write!(f, "{name:?}: {snapshots} snapshots along axis {time_axis}, each of {features} features {shape:?}")?;
+        self.step().map_or(Ok(()), |step| write!(f, ", step {}", format!("{step:.5e}").parse().unwrap_or(step)))
     }
 }

@@ -5,11 +5,13 @@
 //! Every file is written atomically: an interrupted write leaves the earlier file whole.
 
 mod archive;
+mod cache;
 mod error;
 mod file;
 mod input;
 mod models;
 mod numpy;
+mod pipeline;
 mod write;
 
 pub use error::{Error, Result};
@@ -17,5 +19,5 @@ pub use file::{DataFile, Variable};
 pub use input::{Input, Series, Slice};
 pub use models::{ModelKind, load_params, load_training, model_kind, save_params, save_training};
 pub use ndarray;
-pub use numpy::write_npy;
+pub use numpy::{write_complex_npy, write_npy};
 pub use write::{refuse_overwrite, write_atomically};

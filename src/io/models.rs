@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Error, Real,
+    dmd::{Dmd, Spectrum},
     error::require,
     nn::Params,
     optim::{Trainer, Training},
@@ -24,6 +25,10 @@ pub enum ModelKind {
     Training,
     /// A [`FieldAutoencoder`].
     Autoencoder,
+    /// A [`Dmd`].
+    Dmd,
+    /// A pipeline of transforms.
+    Pipeline,
 }
 
 impl ModelKind {
@@ -33,6 +38,8 @@ impl ModelKind {
             Self::Parameters => "parameters",
             Self::Training => "training",
             Self::Autoencoder => "autoencoder",
+            Self::Dmd => "dmd",
+            Self::Pipeline => "pipeline",
         }
     }
 }
@@ -40,7 +47,10 @@ impl ModelKind {
 /// What the file at `path` holds.
 pub fn model_kind(path: impl AsRef<Path>) -> Result<ModelKind> {
     let archive = Archive::open(path.as_ref())?;
-    let (name, kinds) = (archive.text("kind")?, [ModelKind::Parameters, ModelKind::Training, ModelKind::Autoencoder]);
+    let (name, kinds) = (
+        archive.text("kind")?,
+        [ModelKind::Parameters, ModelKind::Training, ModelKind::Autoencoder, ModelKind::Dmd, ModelKind::Pipeline],
+    );
     kinds
         .into_iter()
         .find(|kind| kind.name() == name)
@@ -143,5 +153,27 @@ impl<T: Real> FieldAutoencoder<T> {
             Self::new(archive.setting("settings")?, archive.matrix("background")?.0, 0, Some(archive.capacity()))?;
         model.params = take(&archive, "", &model.params)?;
         Ok(model)
+    }
+}
+
+impl<T: Real> Dmd<T> {
+    /// Saves the model as safetensors.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut draft =
+            Draft::new(ModelKind::Dmd.name(), &format!("{:?} DMD of rank {}", self.settings().method, self.rank()));
+        draft.setting("spectrum", &self.spectrum);
+
+        draft.matrix("basis".into(), &self.basis);
+
+        draft.save(path.as_ref())
+    }
+
+    /// Loads a model that was saved in either precision.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let archive = Archive::open(path.as_ref())?;
+        archive.require_kind(ModelKind::Dmd.name())?;
+
+        let model = Self { spectrum: archive.setting::<Spectrum>("spectrum")?, basis: archive.matrix("basis")?.0 };
+        if model.is_consistent() { Ok(model) } else { Err(archive.damaged("its parts do not fit together")) }
     }
 }

@@ -10,6 +10,11 @@ use super::{Error, Result};
 /// Lets `fill` write a temporary file beside `path`, and then renames it. Missing folders are made.
 pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     let write = || {
+        // The rename must replace what a link points to, and never a device or a pipe.
+        let path = &path.canonicalize().unwrap_or_else(|_| path.into());
+        if path.exists() && !path.is_file() {
+            return Err(std::io::Error::other("it is not a regular file"));
+        }
         let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
         // Made as any other new file is, so that it gets the usual permissions.

@@ -4,10 +4,10 @@
 //! which is ruinous in `f32`. One thread, so that results do not depend on the thread count.
 
 use faer::{
-    Conj, Mat, MatRef, Par,
+    Conj, Mat, MatRef, Par, c64,
     diag::DiagMut,
     dyn_stack::{MemBuffer, MemStack},
-    linalg::{householder, qr::no_pivoting::factor as qr, svd},
+    linalg::{evd, householder, qr::no_pivoting::factor as qr, svd},
 };
 
 use super::Matrix;
@@ -97,4 +97,49 @@ impl DenseSvd {
         self.sigma.iter_mut().for_each(|s| *s *= scale);
         Ok(())
     }
+}
+
+/// The `X` of least norm among those that minimise `‖A X − B‖`, for an `A` known to the precision `eps`.
+pub fn least_squares(a: MatRef<f64>, b: MatRef<f64>, eps: f64) -> Result<Matrix<f64>> {
+    let svd = DenseSvd::of(a)?;
+    let rank = super::numerical_rank(&svd.sigma, eps);
+    let mut weights = Matrix::of_product(b.transpose(), svd.u.view().subcols(0, rank));
+    weights.combine_row(&svd.sigma[..rank], |x, sigma| x / sigma);
+    Ok(Matrix::of_product(svd.v.view().subcols(0, rank), weights.t()))
+}
+
+/// The eigenvalues of a real square matrix, and its eigenvectors in real form: of a conjugate pair, the
+/// one with positive imaginary part comes first, and the two columns hold its vector's real and imaginary part.
+pub fn eigen(a: MatRef<f64>) -> Result<(Vec<c64>, Matrix<f64>)> {
+    let n = a.nrows();
+    let failure = Error::Decomposition { what: "eigendecomposition", rows: n, cols: n };
+    if !a.is_all_finite() {
+        return Err(failure);
+    }
+    let (mut re, mut im, mut vectors) = (vec![0.0; n], vec![0.0; n], Matrix::zeros(n, n));
+    let (no, yes) = (evd::ComputeEigenvectors::No, evd::ComputeEigenvectors::Yes);
+    let mut memory = MemBuffer::new(evd::evd_scratch::<f64>(n, no, yes, Par::Seq, Default::default()));
+    let (real, imaginary) = (DiagMut::from_slice_mut(&mut re), DiagMut::from_slice_mut(&mut im));
+    let done = evd::evd_real(
+        a,
+        real,
+        imaginary,
+        None,
+        Some(vectors.view_mut()),
+        Par::Seq,
+        MemStack::new(&mut memory),
+        Default::default(),
+    );
+    if done.is_err() || !vectors.norm().is_finite() {
+        return Err(failure);
+    }
+    let mut values = Vec::with_capacity(n);
+    while let Some((&re, &im)) = re.get(values.len()).zip(im.get(values.len())) {
+        values.push(c64::new(re, im.abs()));
+        if im != 0.0 {
+            vectors.col_mut(values.len()).iter_mut().for_each(|x| *x *= im.signum());
+            values.push(c64::new(re, -im.abs()));
+        }
+    }
+    Ok((values, vectors))
 }

@@ -1,11 +1,15 @@
 //! The packed matrix that holds parameters and batches.
 
-use std::ops::{Index, IndexMut, Range};
+use std::{
+    mem::MaybeUninit,
+    ops::{Index, IndexMut, Range},
+};
 
 use aligned_vec::{AVec, ConstAlign};
 use faer::{MatMut, MatRef};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
+use rayon::prelude::*;
 
 use crate::{Error, Real, Result, error::require, simd::dispatch};
 
@@ -30,7 +34,10 @@ impl<T> Default for Matrix<T> {
 impl<T: Real> Matrix<T> {
     /// The zero matrix.
     pub fn zeros(rows: usize, cols: usize) -> Self {
-        Self::from_fn(rows, cols, |_, _| T::zero())
+        let mut zeros = Self::default();
+        zeros.values.reserve_exact(rows * cols);
+        zeros.resize(rows, cols);
+        zeros
     }
 
     /// Ones on the diagonal, zeros elsewhere.
@@ -45,6 +52,34 @@ impl<T: Real> Matrix<T> {
             (0..rows).for_each(|i| values.push(f(i, j)));
         }
         Self { rows, cols, values }
+    }
+
+    /// Filled on all threads by `fill(first row, slab, scratch)`, in slabs of `height` rows.
+    pub(crate) fn by_slabs(
+        rows: usize,
+        cols: usize,
+        height: usize,
+        fill: impl Fn(usize, MatMut<T>, &mut [Matrix<f64>; 2]) + Sync,
+    ) -> Self {
+        let (count, mut values) = (rows * cols, AVec::<T, _>::with_capacity(64, rows * cols));
+        // The first touch of fresh memory is slow, so the threads share that too.
+        // SAFETY: there is room for `count` entries, and all are written before the length says so.
+        unsafe {
+            let fresh = std::slice::from_raw_parts_mut(values.as_mut_ptr().cast::<MaybeUninit<T>>(), count);
+            fresh.par_chunks_mut(1 << 16).for_each(|chunk| chunk.fill(MaybeUninit::new(T::zero())));
+            values.set_len(count);
+        }
+        let mut matrix = Self { rows, cols, values };
+        let slabs = matrix.view_mut().par_row_chunks_mut(height).enumerate().with_min_len((rows / height / 32).max(1));
+        slabs.for_each_init(Default::default, |scratch, (i, slab)| fill(i * height, slab, scratch));
+        matrix
+    }
+
+    /// Adds the columns of `other`, which has as many rows.
+    pub(crate) fn append(&mut self, other: &Self) {
+        assert!(self.rows == other.rows, "columns must have one length");
+        self.values.extend_from_slice(&other.values);
+        self.cols += other.cols;
     }
 
     /// From values listed row by row, as in a NumPy array.
@@ -290,7 +325,9 @@ impl<T: Real> Matrix<T> {
 
 impl<T: Real> From<MatRef<'_, T>> for Matrix<T> {
     fn from(view: MatRef<T>) -> Self {
-        Self::from_fn(view.nrows(), view.ncols(), |i, j| view[(i, j)])
+        let mut matrix = Self::zeros(view.nrows(), view.ncols());
+        super::convert(view, matrix.view_mut());
+        matrix
     }
 }
 

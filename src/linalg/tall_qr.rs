@@ -5,101 +5,64 @@
 
 use std::ops::Range;
 
-use faer::{MatMut, MatRef, reborrow::ReborrowMut};
+use faer::reborrow::ReborrowMut;
 
-use super::{Matrix, add_product, product};
-use crate::{Error, Real, Result};
+use super::{
+    Blocks, Matrix, add_product,
+    blocks::{not_finite, slab_height},
+    gram::cholesky_factor,
+    product,
+};
+use crate::{Error, Real, Result, simd::Kernels};
 
-/// The size of a slab: most of a second-level cache.
-const SLAB_BYTES: usize = 300 << 10;
 /// Slabs folded into one factor in a row. Beyond that, factors merge in a tree, so that rounding
 /// grows with the logarithm of the row count. The tree does not depend on the number of threads.
 const CHAIN: usize = 32;
 /// Entries are kept below `2^HEADROOM`, and the largest above its inverse, so that squares are safe.
 const HEADROOM: i32 = 16;
 
-/// A matrix that is read block by block, and so need never be in memory as one.
-pub trait Blocks<T>: Sync {
-    /// `(rows, columns)`.
-    fn shape(&self) -> (usize, usize);
-    /// Writes the block of `out`'s shape whose first entry is `(row, col)`.
-    fn fill(&self, row: usize, col: usize, out: MatMut<T>);
-}
-
-impl<T: Real> Blocks<T> for MatRef<'_, T> {
-    fn shape(&self) -> (usize, usize) {
-        (self.nrows(), self.ncols())
-    }
-    fn fill(&self, row: usize, col: usize, mut out: MatMut<T>) {
-        out.copy_from(self.submatrix(row, col, out.nrows(), out.ncols()));
-    }
-}
-
-/// The transpose of a matrix that is read in blocks.
-pub(super) struct Transposed<'a, T>(pub &'a dyn Blocks<T>);
-
-impl<T: Real> Blocks<T> for Transposed<'_, T> {
-    fn shape(&self) -> (usize, usize) {
-        (self.0.shape().1, self.0.shape().0)
-    }
-    fn fill(&self, row: usize, col: usize, out: MatMut<T>) {
-        self.0.fill(col, row, out.transpose_mut());
-    }
-}
-
-/// One or more matrices of one shape, on top of each other.
-pub struct Stack<'a, T>(pub Vec<MatRef<'a, T>>);
-
-impl<T: Real> Blocks<T> for Stack<'_, T> {
-    fn shape(&self) -> (usize, usize) {
-        (self.0.len() * self.0[0].nrows(), self.0[0].ncols())
-    }
-    fn fill(&self, mut row: usize, col: usize, mut out: MatMut<T>) {
-        let height = self.0[0].nrows();
-        while out.nrows() > 0 {
-            let rows = out.nrows().min(height - row % height);
-            let (top, rest) = out.split_at_row_mut(rows);
-            self.0[row / height].fill(row % height, col, top);
-            (row, out) = (row + rows, rest);
-        }
-    }
-}
-
 /// The `n × n` factor `R` of `A = Q R`, for an `m × n` matrix `A`. `Q` is never formed.
 ///
 /// `R` has the singular values and right singular vectors of `A`, and the angles between its
 /// columns. It is held as a matrix of moderate size times a power of two.
 #[derive(Clone, Debug)]
-pub struct Triangular<T> {
-    r: Matrix<T>,
+pub struct Triangular {
+    r: Matrix<f64>,
     /// None while `R` is zero.
     exponent: Option<i32>,
 }
 
-impl<T: Real> Triangular<T> {
-    /// Factors `a` on all threads, in `2 m n²` flops and one pass over it.
+impl Triangular {
+    /// Factors `a` on all threads, in one pass over it. `R` is the exact factor of a matrix whose
+    /// singular values are within a few `eps σ₁` of those of `a`, for the eps of the stored numbers.
+    ///
+    /// Data in `f64` take Householder reflections, `2 m n²` flops. Data in `f32` take their Gram matrix
+    /// in `f64`, `m n²` flops, since half the digits of `f64` are more than all of theirs.
     ///
     /// # Errors
-    /// [`Error::Overflow`] if `a` yields an entry that is not finite.
-    pub fn of(a: &dyn Blocks<T>) -> Result<Self> {
-        Self::of_rows(a, 0..a.shape().0)
+    /// [`Error::NonFinite`] if `a` yields an entry that is not finite.
+    pub fn of(a: &dyn Blocks) -> Result<Self> {
+        if a.eps() >= f32::EPS { Self::quickly(a) } else { Self::by_reflections(a) }
     }
 
-    /// `R / scale`.
-    pub fn scaled(&self) -> &Matrix<T> {
-        &self.r
+    /// By the Gram matrix, which resolves singular values only down to `10⁻⁸ σ₁`.
+    pub(super) fn quickly(a: &dyn Blocks) -> Result<Self> {
+        cholesky_factor(a).map_or_else(|| Self::by_reflections(a), |r| Ok(Self { r, exponent: Some(0) }))
     }
 
-    /// The power of two that was taken out of [`scaled`](Self::scaled).
-    pub fn scale(&self) -> f64 {
-        f64::from(self.exponent.unwrap_or(0)).exp2()
+    fn by_reflections(a: &dyn Blocks) -> Result<Self> {
+        Self::of_rows(a, 0..a.shape().0).map_err(|_| not_finite(a))
     }
 
-    fn of_rows(a: &dyn Blocks<T>, rows: Range<usize>) -> Result<Self> {
+    /// `R / scale`, and `scale`, which is a power of two.
+    pub fn into_parts(self) -> (Matrix<f64>, f64) {
+        (self.r, f64::from(self.exponent.unwrap_or(0)).exp2())
+    }
+
+    fn of_rows(a: &dyn Blocks, rows: Range<usize>) -> Result<Self> {
         let n = a.shape().1;
-        // An odd multiple of 16 rows keeps columns aligned, yet apart in the cache.
-        let height = (((SLAB_BYTES / size_of::<T>() / n.max(1)).clamp(256, 1024) / 16) | 1) * 16;
-        if rows.len() > CHAIN * height {
+        let height = slab_height(n);
+        if rows.len() > (CHAIN * height).max(4 * n) {
             let middle = rows.start + rows.len().div_ceil(2 * height) * height;
             let (upper, lower) =
                 rayon::join(|| Self::of_rows(a, rows.start..middle), || Self::of_rows(a, middle..rows.end));
@@ -117,12 +80,12 @@ impl<T: Real> Triangular<T> {
     }
 
     /// Becomes the factor of itself on top of `slab · 2^exponent`, which is destroyed.
-    fn absorb(&mut self, slab: &mut Matrix<T>, exponent: i32, reflector: &mut Reflector<T>) -> Result<()> {
-        let largest = T::largest(slab.as_slice()).wide();
+    fn absorb(&mut self, slab: &mut Matrix<f64>, exponent: i32, reflector: &mut Reflector) -> Result<()> {
+        let largest = f64::largest(slab.as_slice());
         if largest == 0.0 {
             return Ok(());
         } else if !largest.is_finite() {
-            return Err(Error::Overflow { what: "an entry of the matrix to factor", precision: T::NAME });
+            return Err(Error::Overflow { what: "an entry of the matrix to factor", precision: f64::NAME });
         }
         let size = exponent + largest.log2().floor() as i32;
         let common = match self.exponent {
@@ -146,40 +109,40 @@ impl<T: Real> Triangular<T> {
     }
 }
 
-fn scale_by_power_of_two<T: Real>(matrix: &mut Matrix<T>, exponent: i32) {
+fn scale_by_power_of_two(matrix: &mut Matrix<f64>, exponent: i32) {
     if exponent != 0 {
         // In two halves, since the whole factor may not be representable.
         for half in [exponent / 2, exponent - exponent / 2] {
-            matrix.scale(T::of(f64::from(half).exp2()));
+            matrix.scale(f64::from(half).exp2());
         }
     }
 }
 
 /// A panel's reflections as one: `I − [I; V] T [I; V]ᵀ`, with `V` left in the slab's columns.
 #[derive(Default)]
-struct Reflector<T> {
-    t: Matrix<T>,
-    inner: Matrix<T>,
-    weights: Matrix<T>,
+struct Reflector {
+    t: Matrix<f64>,
+    inner: Matrix<f64>,
+    weights: Matrix<f64>,
 }
 
-impl<T: Real> Reflector<T> {
+impl Reflector {
     /// Zeroes the slab's `columns` against `R`. The panel that `t` describes starts at `origin`.
-    fn eliminate(&mut self, r: &mut Matrix<T>, slab: &mut Matrix<T>, columns: Range<usize>, origin: usize) {
+    fn eliminate(&mut self, r: &mut Matrix<f64>, slab: &mut Matrix<f64>, columns: Range<usize>, origin: usize) {
         let j = columns.start;
         if columns.len() == 1 {
-            let (column, alpha) = (slab.col_mut(j), r[(j, j)].wide());
-            let square = T::dot(column, column);
+            let (column, alpha) = (slab.col_mut(j), r[(j, j)]);
+            let square = f64::dot(column, column);
             // A smaller remainder is far below rounding, and its square has lost digits to underflow.
-            if square > T::min_positive_value().wide() / T::EPS {
+            if square > f64::MIN_POSITIVE / f64::EPS {
                 let beta = -(alpha * alpha + square).sqrt().copysign(alpha);
-                let factor = T::of((alpha - beta).recip());
+                let factor = (alpha - beta).recip();
                 crate::simd::dispatch(
                     #[inline(always)]
                     move || column.iter_mut().for_each(|x| *x *= factor),
                 );
-                r[(j, j)] = T::of(beta);
-                self.t[(j - origin, j - origin)] = T::of((beta - alpha) / beta);
+                r[(j, j)] = beta;
+                self.t[(j - origin, j - origin)] = (beta - alpha) / beta;
             }
             return;
         }
@@ -192,19 +155,26 @@ impl<T: Real> Reflector<T> {
         let t = self.t.view_mut().submatrix_mut(j - origin, j - origin, left + right, left + right);
         let (t11, t12, _, t22) = t.split_at_mut(left, left);
         self.weights.set_product(t11.as_ref(), self.inner.view());
-        add_product(t12, -T::one(), self.weights.view(), t22.as_ref());
+        add_product(t12, -1.0, self.weights.view(), t22.as_ref());
     }
 
     /// Applies the reflections of `columns` to the `count` columns after them.
-    fn apply(&mut self, r: &mut Matrix<T>, slab: &mut Matrix<T>, columns: Range<usize>, origin: usize, count: usize) {
+    fn apply(
+        &mut self,
+        r: &mut Matrix<f64>,
+        slab: &mut Matrix<f64>,
+        columns: Range<usize>,
+        origin: usize,
+        count: usize,
+    ) {
         let (j, width) = (columns.start, columns.len());
         let (v, rest) = slab.view_mut().subcols_mut(j, width + count).split_at_col_mut(width);
         let mut top = r.view_mut().submatrix_mut(j, j + width, width, count);
         self.inner.resize(width, count).view_mut().copy_from(top.as_ref());
-        add_product(self.inner.view_mut(), T::one(), v.as_ref().transpose(), rest.as_ref());
+        add_product(self.inner.view_mut(), 1.0, v.as_ref().transpose(), rest.as_ref());
         let t = self.t.view().submatrix(j - origin, j - origin, width, width);
         product(self.weights.resize(width, count).view_mut(), t.transpose(), self.inner.view());
         faer::zip!(top.rb_mut(), self.weights.view()).for_each(|faer::unzip!(x, w)| *x -= *w);
-        add_product(rest, -T::one(), v.as_ref(), self.weights.view());
+        add_product(rest, -1.0, v.as_ref(), self.weights.view());
     }
 }

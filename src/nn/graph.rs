@@ -10,6 +10,8 @@ use crate::{Real, Result, error::require, linalg::Matrix};
 pub struct Var {
     pub(super) index: usize,
     cols: usize,
+    /// False for a value that all samples share.
+    pub(super) per_sample: bool,
 }
 
 impl Var {
@@ -72,9 +74,9 @@ pub trait Operation<T: Real>: Send + Sync {
         None
     }
 
-    /// True if the result does not depend on the parameters.
-    fn is_data(&self) -> bool {
-        false
+    /// False if the step depends on the batch through its arguments alone.
+    fn reads_samples(&self) -> bool {
+        true
     }
 
     /// Roughly the multiplications per sample, from which the batch is divided among threads.
@@ -118,7 +120,8 @@ impl<'a, T: Real> Graph<'a, T> {
 
     /// Adds a step whose result has `cols` columns.
     pub fn push<O: Operation<T> + 'a>(&mut self, operation: O, arguments: &[Var], cols: usize) -> Var {
-        let new = Var { index: self.nodes.len(), cols };
+        let per_sample = operation.reads_samples() || arguments.iter().any(|var| var.per_sample);
+        let new = Var { index: self.nodes.len(), cols, per_sample };
         let key = operation.identity().map(|identity| (std::any::type_name::<O>(), identity, arguments.to_vec()));
         let var = key.map_or(new, |key| *self.known.entry(key).or_insert(new));
         if var == new {
@@ -129,7 +132,7 @@ impl<'a, T: Real> Graph<'a, T> {
 
     /// False for the rows of the data, whose derivative nothing needs.
     pub(crate) fn varies(&self, var: Var) -> bool {
-        !self.nodes[var.index].operation.is_data()
+        !(var.per_sample && self.nodes[var.index].arguments.is_empty())
     }
 
     /// An identity for something that outlives the graph, and so keeps its address.

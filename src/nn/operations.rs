@@ -75,8 +75,10 @@ impl<'a, T: Real> Graph<'a, T> {
         Ok(self.sum(distances))
     }
 
-    /// The sum over the batch of all entries of `x`, which has one sample a row.
+    /// The sum of all entries of `x`: over the whole batch, if it has one sample a row.
     pub fn sum(&mut self, x: Var) -> Scalar {
+        // Each part of a divided batch would add a shared value once more.
+        self.divisible &= x.per_sample;
         Scalar::total(self.push(Sum, &[x], 1))
     }
 
@@ -107,14 +109,14 @@ impl<T: Real> Operation<T> for Rows<'_, T> {
     fn identity(&self) -> Option<[u64; 2]> {
         Some([Graph::<T>::address(self.data), self.scale.to_bits()])
     }
-    fn is_data(&self) -> bool {
-        true
-    }
 }
 
 struct LeafValue(usize);
 
 impl<T: Real> Operation<T> for LeafValue {
+    fn reads_samples(&self) -> bool {
+        false
+    }
     fn forward(&self, inputs: &Inputs<T>, out: &mut Matrix<T>, _: &mut Workspace) {
         out.assign(&inputs.params[self.0]);
     }
@@ -135,6 +137,9 @@ struct Apply<T> {
 }
 
 impl<T: Real> Operation<T> for Apply<T> {
+    fn reads_samples(&self) -> bool {
+        false
+    }
     fn forward(&self, inputs: &Inputs<T>, out: &mut Matrix<T>, work: &mut Workspace) {
         let at = At { params: &inputs.params[self.leaves.clone()], x: &inputs[0] };
         self.layer.forward(at, out.resize(at.x.rows(), self.output), &mut work.get::<(Workspace, Matrix<T>)>().0);
@@ -157,6 +162,9 @@ impl<T: Real> Operation<T> for Apply<T> {
 struct Scaled(f64);
 
 impl<T: Real> Operation<T> for Scaled {
+    fn reads_samples(&self) -> bool {
+        false
+    }
     fn forward(&self, inputs: &Inputs<T>, out: &mut Matrix<T>, _: &mut Workspace) {
         out.assign(&inputs[0]).scale(T::of(self.0));
     }
@@ -171,6 +179,9 @@ impl<T: Real> Operation<T> for Scaled {
 struct RowDistances;
 
 impl<T: Real> Operation<T> for RowDistances {
+    fn reads_samples(&self) -> bool {
+        false
+    }
     fn forward(&self, inputs: &Inputs<T>, out: &mut Matrix<T>, work: &mut Workspace) {
         let difference = work.get::<[Matrix<T>; 2]>()[0].assign(&inputs[0]);
         difference.add_scaled(-T::one(), &inputs[1]);

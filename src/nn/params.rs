@@ -98,7 +98,7 @@ impl<T: Real> Leaf<T> {
 }
 
 /// The most numbers that a set of parameters may hold.
-const MAX_NUMBERS: usize = 1 << 30;
+const MAX_NUMBERS: usize = 1 << 27;
 
 #[derive(Clone)]
 struct Layout<T> {

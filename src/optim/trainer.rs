@@ -24,7 +24,7 @@ pub struct Training {
     pub batch_size: Option<usize>,
     /// Seeds the shuffles and the global sections.
     pub seed: u64,
-    /// Stop once the loss of a batch is at most this.
+    /// Stop once the loss of a full batch is at most this.
     pub target: Option<f64>,
 }
 
@@ -99,7 +99,7 @@ impl<T: Real> Trainer<T> {
         self.optimizer.steps()
     }
 
-    /// The lowest loss of a batch so far, and the parameters that had it.
+    /// The lowest loss of a full batch so far, and the parameters that had it.
     pub fn best(&self) -> (f64, &Params<T>) {
         (self.best_loss, &self.best)
     }
@@ -120,7 +120,7 @@ impl<T: Real> Trainer<T> {
         require::at_least("the number of samples", objective.samples(), 1)?;
         let mut losses = Vec::with_capacity(steps.min(1 << 24));
         // From inside the thread pool, handing out work needs no allocation and no wake-up.
-        let stop = rayon::scope(|_| self.descend(params, objective, steps, &mut losses, &mut report));
+        let stop = rayon::scope(|_| self.descend(params, objective, steps, &mut losses, &mut report))?;
         if let Stop::NonFinite(step) = stop {
             params.assign(&self.best);
             if step == 0 {
@@ -137,7 +137,7 @@ impl<T: Real> Trainer<T> {
         steps: usize,
         losses: &mut Vec<f64>,
         report: &mut dyn FnMut(Progress<T>) -> ControlFlow<()>,
-    ) -> Stop {
+    ) -> Result<Stop> {
         let samples = objective.samples();
         let size = self.settings.batch_size.map_or(samples, |size| size.min(samples));
         let per_epoch = samples.div_ceil(size);
@@ -156,21 +156,27 @@ impl<T: Real> Trainer<T> {
             let loss =
                 objective.evaluate(params, &self.order[first..samples.min(first + size)], Some(&mut self.gradient));
             if !loss.is_finite() {
-                return Stop::NonFinite(step);
-            } else if loss < self.best_loss {
+                return Ok(Stop::NonFinite(step));
+            }
+            // A loss that sums over samples is lower on a short batch, without being better.
+            let comparable = first + size <= samples;
+            if comparable && loss < self.best_loss {
                 self.best_loss = loss;
                 self.best.assign(params);
             }
-            if self.settings.target.is_some_and(|target| loss <= target) {
-                return Stop::Target;
+            if comparable && self.settings.target.is_some_and(|target| loss <= target) {
+                return Ok(Stop::Target);
             }
-            let Ok(gradient_norm) = self.optimizer.step(params, &self.gradient) else { return Stop::NonFinite(step) };
+            let gradient_norm = match self.optimizer.step(params, &self.gradient) {
+                Err(Error::Overflow { .. }) => return Ok(Stop::NonFinite(step)),
+                other => other?,
+            };
             losses.push(loss);
             if report(Progress { step: step + 1, loss, gradient_norm, params }).is_break() {
-                return self.unless_overflowed(params, Stop::Interrupted);
+                return Ok(self.unless_overflowed(params, Stop::Interrupted));
             }
         }
-        self.unless_overflowed(params, Stop::Steps)
+        Ok(self.unless_overflowed(params, Stop::Steps))
     }
 
     /// No later loss will show that the last step has overflowed.

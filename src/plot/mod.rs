@@ -1,9 +1,11 @@
 //! Figures as PNG images, drawn with a built-in font.
 
 mod chart;
+mod dmd;
 mod heatmap;
 
 pub use chart::Chart;
+pub use dmd::{eigenvalues, field, gap_map, gaps};
 pub use heatmap::Heatmap;
 use plotters::{coord::Shift, prelude::*};
 

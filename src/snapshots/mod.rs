@@ -2,9 +2,11 @@
 
 mod factors;
 mod fields;
+mod series;
 
 pub use factors::Factors;
 pub use fields::Fields;
+pub use series::Snapshots;
 
 use crate::{
     Real, Result,

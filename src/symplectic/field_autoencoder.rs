@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::{Charbonnier, Core, GridFrontend, MultiModal, Only, Single, WeightTied};
 use crate::{
-    Real, Result,
+    Error, Real, Result,
     error::require,
     linalg::{Matrix, norm},
     nn::{Params, Space},
@@ -105,7 +105,21 @@ impl<T: Real> FieldAutoencoder<T> {
         };
         let mut model = Self::new(settings, background, seed, None)?;
         let fluctuations = model.shift(fields, -1.0)?;
+        let (varying, whole) = (norm(&fluctuations.norms()), norm(&fields.norms()));
+        if varying <= 100.0 * T::EPS * whole && whole.is_finite() {
+            return Err(Error::Unresolved {
+                ratio: if whole > 0.0 { varying / whole } else { 0.0 },
+                precision: T::NAME,
+            });
+        }
         model.network.fit_subspaces(Only, &mut model.params, &fluctuations)?;
+        // The inner layers cancel in the reconstruction, but would bend the latent states at random.
+        let (leaves, values) = model.params.split_mut();
+        leaves
+            .iter()
+            .zip(values)
+            .filter(|(leaf, _)| leaf.name.ends_with(".a"))
+            .for_each(|(_, a)| a.as_mut_slice().fill(T::zero()));
         Ok(model)
     }
 

@@ -117,7 +117,8 @@ pub fn relative_squared_error<'a, T: Real, A: Frontend, B: Frontend>(
 ///
 /// `α_lat ‖η_k − encode(x_k)‖² + α_rec ‖decode(η_k) − x_k‖² + α_H (H(η_k) − H(η_0))²`.
 ///
-/// `S` and `H` see latent states as [`encode`](super::MultiModal::encode) returns them.
+/// `S` and `H` see latent states in the network's unit, so that the loss does not depend on the data's.
+/// [`MultiModal::advance`](super::MultiModal::advance) applies `S` to what `encode` returns.
 #[derive(Clone)]
 pub struct Rollout<T> {
     /// `S`, from `2n` numbers to `2n`.
@@ -142,22 +143,16 @@ impl<T: Real> Rollout<T> {
             require::at_least("the number of states of a rollout", states.len(), 2)?;
             require::non_negative("α_lat", self.latent)?;
             require::non_negative("α_rec", self.reconstruction)?;
-            let unit = states[0].slot(graph)?.unit;
-            let in_data_units = |graph: &mut Graph<'a, T>, layer: &Bound<T>, latent: Var| {
-                let latent = graph.scaled(latent, unit);
-                graph.layer(layer, latent)
-            };
             let start = states[0].latent(graph)?;
             let (mut current, mut total) = (start, Scalar::from(0.0));
             for state in &states[1..] {
-                let next = in_data_units(graph, &self.step, current)?;
-                current = graph.scaled(next, unit.recip());
+                current = graph.layer(&self.step, current)?;
                 let target = state.latent(graph)?;
                 total = total + self.latent * graph.squared_distance(current, target)?;
                 total = total + self.reconstruction * state.misfit(graph, current)?;
                 if let Some((weight, energy)) = &self.energy {
                     require::positive("α_H", *weight)?;
-                    let (now, first) = (in_data_units(graph, energy, current)?, in_data_units(graph, energy, start)?);
+                    let (now, first) = (graph.layer(energy, current)?, graph.layer(energy, start)?);
                     total = total + *weight * (graph.sum(now) - graph.sum(first)).squared();
                 }
             }

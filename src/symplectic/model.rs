@@ -163,6 +163,11 @@ impl<T: Real, Set: Modalities> MultiModal<T, Set> {
         self.decode(to, params, &self.encode(from, params, data)?)
     }
 
+    /// The latent states one step later, under a `step` map that a [`Rollout`](super::Rollout) has trained.
+    pub fn advance(&self, step: &Bound<T>, params: &Params<T>, latent: &Matrix<T>) -> Result<Matrix<T>> {
+        times(self.trunk.through(step, params, latent)?, self.trunk.unit(params)?)
+    }
+
     /// The frontend coordinates `E_m x` of each sample, `B × 2N`.
     pub fn coordinates<M>(&self, modality: M, params: &Params<T>, data: &Data<Set, M, T>) -> Result<Matrix<T>>
     where
@@ -222,7 +227,7 @@ impl<T: Real, Set: Modalities> MultiModal<T, Set> {
     {
         self.trunk.unit(params)?;
         let norms = data.norms();
-        require::finite("the norms of the samples", &norms, &[norms.len()])?;
+
         let size = crate::linalg::norm(&norms) / (norms.len().max(1) as f64).sqrt();
         let fits = T::of(size).is_normal() && T::of(size.recip()).is_normal();
         if size != 0.0 && !fits {

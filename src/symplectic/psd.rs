@@ -102,5 +102,5 @@ pub fn cotangent_lift<T: Real>(states: &Matrix<T>, n: usize) -> Result<Matrix<T>
     require::up_to("the latent half dimension", n, states.cols() / 2, "half the length of a state")?;
     states.require_finite("the states")?;
     let (q, p) = states.view().split_at_col(states.cols() / 2);
-    leading_right_vectors(&Stack(vec![q, p]), n).map(nearest_frame)
+    leading_right_vectors(&Stack::new(vec![q, p]), n).map(nearest_frame)
 }

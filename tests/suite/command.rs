@@ -74,7 +74,8 @@ fn bad_fields_get_a_message_that_names_the_fault() -> Result {
     assert_refused!(run(&[3, 4, 6], 2.0, " --latent 3"), "Some(2)", "latent", "even");
     assert_refused!(run(&[3, 4, 6], f64::NAN, ""), "Some(2)", "NaN", "[2, 3, 5]");
     assert_refused!(run(&[3, 4, 6], 1e300, " --precision f32"), "Some(2)", "1.0e300", "f32");
-    assert_eq!(number(&run(&[1, 1, 2], 1.0, "")?["projection_error"]), 0.0);
+    assert_refused!(run(&[3, 4, 6], 1.0 + 1e-9, " --precision f32"), "Some(2)", "f32 does not resolve");
+    assert!(number(&run(&[1, 1, 2], 2.0, " --background none")?["projection_error"]) < 1e-14);
     Ok(())
 }
 
@@ -96,6 +97,61 @@ fn plasma_data_give_the_errors_that_numpy_gives() -> Result {
         }
         let [projection, fluctuation] = run("--steps 300")?;
         assert!(projection < 0.403873 && fluctuation < 0.93);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wave_is_decomposed_and_continued() -> Result {
+    let folder = tempfile::tempdir()?;
+    let folder = folder.path();
+    let wave = |first: usize, count: usize| {
+        Matrix::from_fn(48, count, |i, t| (0.7 * i as f64 - std::f64::consts::TAU * (first + t) as f64 / 20.0).sin())
+    };
+    let times = Vec::from_iter((0..50).map(|t| 0.5 * f64::from(t)));
+    crate::files::write_npz(
+        &folder.join("u.npz"),
+        &[("t", &[50], &times), ("u", &[50, 6, 8], wave(0, 50).as_slice())],
+    )?;
+    assert_eq!(darboux(folder, "svd u.npz --out svd")?["rank"], 2);
+    assert_eq!(load(&folder.join("svd/modes.npy"))?.0, [2, 6, 8]);
+    assert_eq!(darboux(folder, "gap u.npz --out gap")?["window"], 2);
+    for (options, frequency) in [("", 0.1), (" --range ::2 --dt 2", 0.025), (" u.npz --runs --method projected", 0.1)] {
+        let fit = darboux(folder, &format!("dmd u.npz --out fit{options}"))?;
+        assert!(
+            (number(&fit["frequencies"][0]) - frequency).abs() < 1e-13 && number(&fit["reconstruction_error"]) < 1e-12
+        );
+    }
+    io::write_npy(folder.join("state.npy"), &[6, 8], wave(7, 1).as_slice())?;
+    for (input, first) in [("", 50), (" u.npz --range :31", 31), (" state.npy", 8)] {
+        darboux(folder, &format!("forecast fit/model.safetensors{input} --steps 9 --out next.npy"))?;
+        let (shape, values) = load(&folder.join("next.npy"))?;
+        assert!(shape == [9, 6, 8] && relative(&values, &Matrix::from_row(wave(first, 9).as_slice())) < 1e-12);
+    }
+    assert_refused!(darboux(folder, "dmd state.npy"), "Some(2)", "[6, 8]", "--time-axis");
+    assert_refused!(darboux(folder, "dmd u.npz --rank 49"), "Some(2)", "rank is 49", "at most 48");
+    crate::files::write_npz(&folder.join("v.npz"), &[("t", &[5], &[0.0, 1.0, 1.0, 2.0, 3.0]), ("u", &[5], &[1.0; 5])])?;
+    assert_refused!(darboux(folder, "dmd v.npz"), "Some(2)", "not evenly spaced", "row 2");
+    Ok(())
+}
+
+/// The singular values that numpy gives for other people's files.
+#[test]
+fn real_data_have_the_listed_singular_values() -> Result {
+    let Some(folder) = external("real") else { return Ok(()) };
+    for (input, expected) in [
+        ("piv_jet.npz --var u --var v --time-axis 0", &[1310.5932, 142.35148, 113.40567, 108.72048][..]),
+        ("daymet_tmax_2015.npz --time-axis 1", &[30014.579, 6257.5324, 4151.729, 2679.4556]),
+        ("pic_beam_plasma.npz --var electron", &[1.0082305e16, 1.6135932e15, 1.5923209e15]),
+        ("md_dimer.npy --time-axis 0", &[35.28692, 15.393975, 14.918714]),
+        ("heat_90.npy --time-axis 1", &[21.360532, 8.9856811, 0.12500745, 0.061137696]),
+    ] {
+        for precision in ["f32", "f64"] {
+            let fit = darboux(&folder, &format!("svd {input} --rank {} --precision {precision}", expected.len()))?;
+            for (j, sigma) in expected.iter().enumerate() {
+                assert!((number(&fit["singular_values"][j]) - sigma).abs() < 1e-7 * expected[0], "{input}: {fit}");
+            }
+        }
     }
     Ok(())
 }

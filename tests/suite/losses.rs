@@ -58,10 +58,10 @@ fn rollout_follows_its_formula<T: Real>() -> Result {
     let start = model.encode(Grid, &params, &states[0])?;
     let (mut current, mut expected) = (start.clone(), 0.0);
     for state in &states[1..] {
-        current = step.apply(&params, &current)?;
+        current = model.advance(&step, &params, &current)?;
         expected += 0.5 * (current.distance(&model.encode(Grid, &params, state)?) / 2.0).powi(2);
         expected += 0.25 * (flat(&model.decode(Grid, &params, &current)?).distance(&flat(state)) / 2.0).powi(2);
-        expected += 0.01 * (current.norm().powi(2) - start.norm().powi(2)).powi(2);
+        expected += 0.01 * ((current.norm().powi(2) - start.norm().powi(2)) / 4.0).powi(2);
     }
     assert_eps!((3.0 * loss.value(&params)? / expected - 1.0).abs(), 50);
     assert!(check::gradient(&mut loss.compile(&params)?, &params, rng)? < 100.0 * T::EPS.powf(0.7));
@@ -105,6 +105,18 @@ fn a_divided_batch_gives_what_a_whole_one_does<T: Real>() -> Result {
     for (a, b) in divided.1.values().iter().zip(whole.1.values()) {
         assert_eps!(a.distance(b) / size, 50);
     }
+    Ok(())
+}
+
+#[test]
+fn a_penalty_on_parameters_counts_once_in_a_large_batch() -> Result {
+    let setup = Setup::<f64>::new(Sizes { batch: 1001, ..DEEP }, 2, &mut seeded(2))?;
+    let penalty = Loss::new(|graph| {
+        let (grid, dlra) = (graph.leaf("grid.x")?, graph.leaf("dlra.x")?);
+        graph.squared_distance(grid, dlra)
+    });
+    let expected = setup.params["grid.x"].distance(&setup.params["dlra.x"]).powi(2);
+    assert!(((0.0 * setup.loss() + penalty).value(&setup.params)? - expected).abs() < 1e-13);
     Ok(())
 }
 

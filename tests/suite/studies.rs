@@ -1,12 +1,15 @@
 //! The claims of the reproductions.
 
-use darboux::{Real, optim::Composite};
+use darboux::{Real, dmd::GapMap, optim::Composite, seeded, snapshots::Snapshots};
 use rayon::prelude::*;
-use reproduction::multimodal::{Experiment, Size};
+use reproduction::{
+    multimodal::{Experiment, Size},
+    small_data,
+};
 
 use crate::support::*;
 
-in_both_precisions!(multimodal_claims_hold_on_forty_seeds);
+in_both_precisions!(multimodal_claims_hold_on_forty_seeds, small_data_claims_hold_on_the_wake);
 
 fn multimodal_claims_hold_on_forty_seeds<T: Real>() -> Result {
     let runs =
@@ -21,4 +24,15 @@ fn multimodal_claims_hold_on_forty_seeds<T: Real>() -> Result {
         assert_eps!(params.orthonormality() * T::EPS, 10);
         Ok(())
     })
+}
+
+fn small_data_claims_hold_on_the_wake<T: Real>() -> Result {
+    let data = wake().cast::<T>();
+    let mut claims = small_data::claims(data.view(), &GapMap::of(&Snapshots::time_in_columns(data.view()))?)?;
+    claims.push(small_data::strouhal(data.view(), darboux::problems::Wake::Smoke.dt())?);
+    for rng in (0..5).map(seeded).collect::<Vec<_>>().iter_mut() {
+        claims.extend(small_data::control::<T>(rng)?.into_iter().chain([small_data::sensitivity::<T>(rng)?]));
+    }
+    claims.iter().for_each(|claim| assert!(claim.holds(), "{claim:?}"));
+    Ok(())
 }

@@ -68,6 +68,12 @@ pub fn external(name: &str) -> Option<PathBuf> {
     std::env::var_os("DARBOUX_TEST_DATA").map(|folder| PathBuf::from(folder).join(name))
 }
 
+/// The small wake, simulated once for all tests.
+pub fn wake() -> &'static Matrix<f64> {
+    static WAKE: std::sync::OnceLock<Matrix<f64>> = std::sync::OnceLock::new();
+    WAKE.get_or_init(|| darboux::problems::Wake::Smoke.simulate(|_| ()))
+}
+
 /// `‖a − b‖ / ‖b‖`, or 0 if both are zero.
 pub fn relative<T: Real>(a: &Matrix<T>, b: &Matrix<T>) -> f64 {
     if a == b { 0.0 } else { a.distance(b) / b.norm() }

@@ -7,9 +7,8 @@ use darboux::{
     io::{self, Input, Series},
     symplectic::FieldAutoencoder,
 };
-use serde_json::json;
 
-use crate::output::{Failure, Report, note};
+use crate::output::{Failure, Report, note, written};
 
 #[derive(clap::Args)]
 pub struct Apply {
@@ -25,31 +24,21 @@ pub struct Apply {
 }
 
 impl Apply {
-    fn read<T: Real>(&self) -> Result<(FieldAutoencoder<T>, Series<T>), Failure> {
+    fn read<T: Real>(&self, sample_shape: &[usize]) -> Result<Series<T>, Failure> {
         io::refuse_overwrite(&self.out, [&self.model, &self.file])?;
-        let model = FieldAutoencoder::load(&self.model)?;
-        let series = Input { usual_axis: Some(0), ..self.input.clone() }.read(&self.file)?;
-        note(format!("read {series}"));
-        Ok((model, series))
-    }
-
-    fn write<T: Real>(&self, shape: &[usize], values: &[T]) -> Result<Report, Failure> {
-        io::write_npy(&self.out, shape, values)?;
-        let features: usize = shape[1..].iter().product();
-        Ok(Report::new(
-            json!({"out": self.out.to_string_lossy(), "snapshots": shape[0], "features": features, "shape": shape}),
-        ))
+        let input = Input { usual_axis: Some(0), sample_shape: Some(sample_shape.into()), ..self.input.clone() };
+        Ok(input.read(&self.file).inspect(|series| note(format!("read {series}")))?)
     }
 
     pub fn encode<T: Real>(self) -> Result<Report, Failure> {
-        let (model, series) = self.read::<T>()?;
-        let latent = model.encode(&series.into_fields()?)?;
-        self.write(&latent.shape(), &latent.to_rows())
+        let model = FieldAutoencoder::<T>::load(&self.model)?;
+        let latent = model.encode(&self.read(&model.params()["background"].shape())?.into_fields()?)?;
+        written(&self.out, &latent.shape(), &latent.to_rows())
     }
 
     pub fn decode<T: Real>(self) -> Result<Report, Failure> {
-        let (model, series) = self.read::<T>()?;
-        let fields = model.decode(&series.to_rows()?)?;
-        self.write(&fields.shape(), fields.as_slice())
+        let model = FieldAutoencoder::<T>::load(&self.model)?;
+        let fields = model.decode(&self.read(&[model.settings().latent])?.to_rows()?)?;
+        written(&self.out, &fields.shape(), fields.as_slice())
     }
 }

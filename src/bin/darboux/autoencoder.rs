@@ -36,9 +36,10 @@ pub struct Autoencoder {
     /// Snapshots in each step
     #[arg(long, value_name = "N", default_value_t = 256)]
     batch: usize,
-    /// Gradient layers at the full dimension; with 0 the reconstruction is linear
-    #[arg(long, value_name = "N", default_value_t = WeightTied::default().ambient_layers)]
-    ambient_layers: usize,
+    /// Gradient layers at the full dimension; with 0 the reconstruction is linear. Each has 5·(MX·MV)²
+    /// parameters, so the default is 2 only for training with MX·MV up to 256, and else 0
+    #[arg(long, value_name = "N")]
+    ambient_layers: Option<usize>,
     /// A folder for model.safetensors, latent.npy, loss.npy and figures
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -61,7 +62,12 @@ impl Autoencoder {
         let [snapshots, nx, nv] = fields.shape();
         let modes = self.modes.unwrap_or([nx.min(4), (nv / 2).min(4)]);
         let latent = self.latent.unwrap_or(2 * modes[0].saturating_mul(modes[1]).min(4));
-        let core = WeightTied { ambient_layers: self.ambient_layers, ..WeightTied::default() };
+        let affordable = modes[0].saturating_mul(modes[1]) <= 256;
+        if !affordable && self.steps > 0 && self.ambient_layers.is_none() {
+            note("with this many modes the model stays linear, unless --ambient-layers is given");
+        }
+        let ambient_layers = self.ambient_layers.unwrap_or(if affordable && self.steps > 0 { 2 } else { 0 });
+        let core = WeightTied { ambient_layers, ..WeightTied::default() };
         let schedule = Schedule::Cosine { from: self.rate, to: self.rate / 100.0, steps: self.steps.max(1) };
         let training = Training {
             method: Composite::default().with_rate(schedule),

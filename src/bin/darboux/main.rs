@@ -2,8 +2,14 @@
 
 mod apply;
 mod autoencoder;
+mod data;
+mod dmd;
+mod forecast;
+mod gap;
+mod generate;
 mod info;
 mod output;
+mod svd;
 
 use std::process::ExitCode;
 
@@ -52,6 +58,16 @@ enum Command {
     Info(info::Info),
     /// Fit a symplectic autoencoder to fields f(x, v), stored as time × Nx × Nv
     Autoencoder(autoencoder::Autoencoder),
+    /// Find the leading singular vectors (POD modes) of snapshots
+    Svd(svd::Svd),
+    /// Find frequencies, growth rates and modes by dynamic mode decomposition
+    Dmd(dmd::Dmd),
+    /// Find how many snapshots DMD should fit, by the gap metric
+    Gap(gap::Gap),
+    /// Write the next states of a fitted model
+    Forecast(forecast::Forecast),
+    /// Write a benchmark data set
+    Generate(generate::Generate),
     /// Write the latent state of each sample
     Encode(apply::Apply),
     /// Write the sample that each latent state stands for
@@ -62,6 +78,11 @@ fn run<T: Real>(command: Command, seed: u64) -> Result<Report, Failure> {
     match command {
         Command::Info(command) => command.run(),
         Command::Autoencoder(command) => command.run::<T>(seed),
+        Command::Svd(command) => command.run::<T>(),
+        Command::Dmd(command) => command.run::<T>(),
+        Command::Gap(command) => command.run::<T>(),
+        Command::Forecast(command) => command.run::<T>(),
+        Command::Generate(command) => command.run::<T>(),
         Command::Encode(command) => command.encode::<T>(),
         Command::Decode(command) => command.decode::<T>(),
     }

@@ -7,11 +7,14 @@ use std::{
 };
 
 use darboux::{
-    Error, io,
+    Error, Real, io,
     plot::{self, Panel},
 };
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
+
+/// The rows of a table that a person is shown.
+const MAX_ROWS: usize = 40;
 
 /// Why a command ended without a result.
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +23,8 @@ pub enum Failure {
     Io(#[from] io::Error),
     #[error(transparent)]
     Plot(#[from] plot::Error),
+    #[error("{0}")]
+    Usage(String),
     #[error("no threads could be started: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
 }
@@ -96,7 +101,12 @@ impl Report {
 
     /// Adds a table for people, which shows what the object's lists hold.
     pub fn with_table<const N: usize>(self, header: [&str; N], rows: impl IntoIterator<Item = [Value; N]>) -> Self {
-        Self { table: std::iter::once(header.map(Value::from)).chain(rows).map(Vec::from).collect(), ..self }
+        let mut table = Vec::from_iter(std::iter::once(header.map(Value::from)).chain(rows).map(Vec::from));
+        if table.len() > MAX_ROWS + 2 {
+            let more = format!("… {} more in --json", table.drain(MAX_ROWS + 1..).count());
+            table.push(std::iter::once(more).chain(vec![String::new(); N - 1]).map(Value::from).collect());
+        }
+        Self { table, ..self }
     }
 
     /// Marks a fit that has failed, though it has a result to show.
@@ -105,7 +115,12 @@ impl Report {
     }
 
     pub fn print(self, json: bool) -> ExitCode {
-        let entries = self.object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_array());
+        let entries = self
+            .object
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, value)| !value.is_array() && !key.starts_with("suggested"));
         let entries = Vec::from_iter(entries.map(|(key, value)| vec![key.replace('_', " ").into(), value.clone()]));
         let parts = [entries, self.table].into_iter().filter(|rows| !rows.is_empty());
         let text = if json {
@@ -139,4 +154,13 @@ pub fn planned<const N: usize>(
 pub fn draw(path: &Path, panels: &[Panel], columns: usize) -> Result<(), Failure> {
     let image = plot::png(panels, columns)?;
     Ok(io::write_atomically(path, |file| file.write_all(&image))?)
+}
+
+/// Writes samples, one along axis 0, and reports that.
+pub fn written<T: Real>(path: &Path, shape: &[usize], values: &[T]) -> Result<Report, Failure> {
+    io::write_npy(path, shape, values)?;
+    let features: usize = shape[1..].iter().product();
+    Ok(Report::new(
+        serde_json::json!({"out": path.to_string_lossy(), "snapshots": shape[0], "features": features, "shape": shape}),
+    ))
 }

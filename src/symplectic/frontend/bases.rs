@@ -78,7 +78,8 @@ impl Bases {
         }
         let invert = |r: &Matrix<f64>, what| {
             let mut inverse = r.clone();
-            let regular = Inverter::default().invert(&mut inverse) && r.norm() * inverse.norm() * f64::EPS < 1.0;
+            let regular =
+                Inverter::default().invert(&mut inverse) && r.norm() * inverse.norm() * T::EPS < r.rows() as f64;
             regular.then_some(inverse).ok_or(Error::Singular { what })
         };
         let rx = rx.cast();
@@ -92,7 +93,15 @@ impl Bases {
 
     pub fn describe(&self) -> String {
         let ([nx, nv], [mx, columns]) = (self.grid, self.modes);
-        format!("{nx}, {nv}, {mx}, {}{}", columns / 2, if self.metric.is_some() { ", metric" } else { "" })
+        // A few digits of a weighted sum tell metrics apart, yet survive rounding in their factors.
+        let digest = |r: &Matrix<f64>| {
+            r.as_slice().iter().enumerate().map(|(i, x)| x.abs() * (1 + i * i % 17) as f64).sum::<f64>()
+        };
+        let metric = self
+            .metric
+            .as_ref()
+            .map(|metric| format!(", metric {:.3e} {:.3e}", digest(&metric[0][0]), digest(&metric[0][1])));
+        format!("{nx}, {nv}, {mx}, {}{}", columns / 2, metric.unwrap_or_default())
     }
 
     pub fn leaves<T: Real>(&self) -> Vec<Leaf<T>> {
@@ -169,7 +178,7 @@ impl Bases {
             let (low, high) = rows.split_at_col(self.grid[1] / 2);
             [low, high.reverse_cols()]
         });
-        let (in_x, in_v) = (Stack(in_x), Stack(halves.collect()));
+        let (in_x, in_v) = (Stack::new(in_x), Stack::new(halves.collect()));
         let (x, v) = rayon::join(
             || leading_right_vectors(&in_x, self.modes[0]),
             || leading_right_vectors(&in_v, self.modes[1] / 2),

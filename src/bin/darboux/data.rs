@@ -1,0 +1,110 @@
+//! The input of the commands that take snapshots.
+
+use std::path::{Path, PathBuf};
+
+use darboux::{
+    Error, Real,
+    io::{DataFile, Input, Series},
+    linalg::Rank,
+    snapshots::Snapshots,
+};
+
+use crate::output::{Failure, note};
+
+#[derive(clap::Args)]
+pub struct Data {
+    /// The data file; with --runs, one for each run
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+    /// Take each file as a separate run of one system
+    #[arg(long)]
+    runs: bool,
+    /// A file of cell volumes, one for each feature
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+}
+
+/// What was read.
+pub struct Loaded<T> {
+    runs: Vec<Series<T>>,
+    weights: Option<Vec<f64>>,
+}
+
+impl Data {
+    pub fn paths(&self) -> Vec<&Path> {
+        self.files.iter().chain(&self.weights).map(PathBuf::as_path).collect()
+    }
+
+    pub fn read<T: Real>(&self) -> Result<Loaded<T>, Failure> {
+        if self.files.len() > 1 && !self.runs {
+            return Err(Failure::Usage("several files need --runs".into()));
+        }
+        let runs =
+            self.files.iter().map(|file| self.input.read::<T>(file).inspect(|series| note(format!("read {series}"))));
+        let runs = runs.collect::<Result<Vec<_>, _>>()?;
+        if let Some(other) = runs.iter().find(|run| run.shape != runs[0].shape) {
+            let (what, expected) = (format!("a snapshot of {:?}", other.name), runs[0].shape.clone());
+            return Err(Error::Shape { what, expected, found: other.shape.clone() }.into());
+        }
+        let weights =
+            self.weights.as_ref().map(|path| DataFile::open(path)?.read_weights(&runs[0].shape)).transpose()?;
+        Ok(Loaded { runs, weights })
+    }
+}
+
+impl<T: Real> Loaded<T> {
+    /// The shape of one snapshot.
+    pub fn shape(&self) -> &[usize] {
+        &self.runs[0].shape
+    }
+
+    /// The snapshots in their order, whatever their times.
+    pub fn samples(&self) -> Result<Snapshots<'_, T>, Failure> {
+        let snapshots = Snapshots::from_runs(self.runs.iter().map(Series::view).collect())?;
+        Ok(match &self.weights {
+            Some(weights) => snapshots.weighted(weights)?,
+            None => snapshots,
+        })
+    }
+
+    /// The snapshots, which must have one fixed time step.
+    pub fn snapshots(&self) -> Result<Snapshots<'_, T>, Failure> {
+        let dt = self.runs[0].step()?;
+        for run in &self.runs[1..] {
+            if (run.step()? / dt - 1.0).abs() > 1e-3 {
+                return Err(Failure::Usage(format!("the runs have different time steps, {dt} and {}", run.step()?)));
+            }
+        }
+        Ok(self.samples()?.with_times(self.runs[0].times[0], dt)?)
+    }
+}
+
+/// How many singular values to keep.
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct Truncation {
+    /// Keep this many singular values; by default, those above noise and rounding
+    #[arg(long, value_name = "R")]
+    rank: Option<usize>,
+    /// Keep the fewest that hold this fraction of the energy
+    #[arg(long, value_name = "F", allow_negative_numbers = true)]
+    energy: Option<f64>,
+    /// Keep those above white noise of this standard deviation
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    noise: Option<f64>,
+}
+
+impl Truncation {
+    pub fn rule(&self) -> Rank {
+        self.rank.map(Rank::Count).or(self.energy.map(Rank::Energy)).or(self.noise.map(Rank::Noise)).unwrap_or_default()
+    }
+
+    /// Says so if fewer were kept than were asked for.
+    pub fn explain(&self, kept: usize) {
+        if self.rank.is_some_and(|asked| kept < asked) {
+            note(format!("only {kept} singular values are above rounding, so that is the rank"));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! `darboux svd`.
+
+use std::{path::PathBuf, time::Instant};
+
+use darboux::{
+    Real, io,
+    linalg::TruncatedSvd,
+    plot::{self, Chart},
+};
+use serde_json::json;
+
+use crate::{
+    data::{Data, Truncation},
+    output::{Failure, Report, draw, planned},
+};
+
+#[derive(clap::Args)]
+pub struct Svd {
+    #[command(flatten)]
+    truncation: Truncation,
+    /// Take off the mean snapshot first
+    #[arg(long)]
+    center: bool,
+    /// A folder for the singular values, the modes, their coefficients, and figures
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    data: Data,
+}
+
+impl Svd {
+    pub fn run<T: Real>(self) -> Result<Report, Failure> {
+        let names = ["singular_values.npy", "modes.npy", "coefficients.npy", "spectrum.png", "modes.png"];
+        let files = planned(self.out.as_deref(), names, &self.data.paths())?;
+        let data = self.data.read::<T>()?;
+        let start = Instant::now();
+        let snapshots = if self.center { data.samples()?.centred() } else { data.samples()? };
+        let TruncatedSvd { u, sigma, v, error, rest } = TruncatedSvd::<T>::of(&snapshots, self.truncation.rule())?;
+        let (seconds, rank) = (start.elapsed().as_secs_f64(), sigma.len());
+        self.truncation.explain(rank);
+
+        if let Some([values_file, modes_file, coefficients_file, spectrum, pictures]) = files {
+            let (modes, mut coefficients) = (snapshots.unweighted(u), v.cast::<f64>());
+            coefficients.combine_row(&sigma, |v, sigma| v * sigma);
+            io::write_npy(values_file, &[rank], &sigma)?;
+            io::write_npy(modes_file, &[&[rank], data.shape()].concat(), modes.as_slice())?;
+            io::write_npy(coefficients_file, &coefficients.shape(), &coefficients.to_rows())?;
+            let points =
+                |first: usize, values: &[f64]| Vec::from_iter((first..).map(|j| j as f64).zip(values.iter().copied()));
+            let chart = Chart::new("Singular values", "index", "σ").logarithmic().points("kept", points(0, &sigma));
+            draw(&spectrum, &[chart.points("cut", points(rank, &rest)).into()], 1)?;
+            draw(
+                &pictures,
+                &Vec::from_iter(
+                    (0..rank.min(6)).map(|j| plot::field(&format!("Mode {j}"), modes.col(j), data.shape())),
+                ),
+                3,
+            )?;
+        }
+        let rows = sigma.iter().enumerate().map(|(j, sigma)| [json!(j), json!(sigma)]);
+        let object = json!({
+            "snapshots": snapshots.count(),
+            "features": snapshots.features(),
+            "rank": rank,
+            "singular_values": sigma,
+            "reconstruction_error": error,
+            "seconds": seconds,
+        });
+        Ok(Report::new(object).with_table(["index", "singular value"], rows))
+    }
+}

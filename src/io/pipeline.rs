@@ -1,0 +1,1 @@
+//! Saved pipelines, and their description in TOML.
