@@ -71,6 +71,27 @@ pub enum Error {
          resolve; use more digits, or no background"
     )]
     Unresolved { ratio: f64, precision: &'static str },
+    /// The system has no room for a matrix.
+    #[error("there is no memory for a {rows} × {cols} matrix")]
+    Memory { rows: usize, cols: usize },
+    /// Two settings exclude each other.
+    #[error("give `{first}` or `{second}`, not both")]
+    Exclusive { first: &'static str, second: &'static str },
+    /// A range of stages is empty, or reaches past the last.
+    #[error("the range must hold at least one of the {count} stages, and no others")]
+    Stages { count: usize },
+    /// A radius of a lift has no angle, or the reverse.
+    #[error("the polar factor of feature {feature} has no partner that names it")]
+    Unpaired { feature: usize },
+    /// A stage of the user's own cannot be written to a file.
+    #[error("stage {stage} is not built in, so it cannot be saved")]
+    Unsavable { stage: usize },
+    /// The graph of the data falls apart, and coordinates would only tell the parts apart.
+    #[error(
+        "the data fall into {components} components, the largest of {largest:?} points; \
+         embed them apart, or use more neighbours or a larger epsilon"
+    )]
+    Disconnected { components: usize, largest: Vec<usize> },
     /// DMD was given centred snapshots.
     #[error(
         "DMD takes no centred snapshots: taking off the mean shifts the eigenvalues, and a steady part is a mode anyway"

@@ -18,6 +18,7 @@ pub mod simd;
 pub mod size;
 pub mod snapshots;
 pub mod symplectic;
+pub mod transform;
 
 pub use error::{Error, Result};
 pub use faer;

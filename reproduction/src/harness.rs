@@ -110,6 +110,13 @@ impl Claim {
         Self { name, value, bound }
     }
 
+    /// For each `(prefix, name)`, the claim that at least one of the `claims` with that prefix fails.
+    pub fn failures(claims: &[Self], groups: &[(&str, &'static str)]) -> Vec<Self> {
+        let count =
+            |prefix: &str| claims.iter().filter(|claim| claim.name.starts_with(prefix) && !claim.holds()).count();
+        groups.iter().map(|&(prefix, name)| Self::new(name, count(prefix) as f64, Bound::AtLeast(1.0))).collect()
+    }
+
     /// Whether the value satisfies the bound.
     pub fn holds(&self) -> bool {
         self.bound.admits(self.value)

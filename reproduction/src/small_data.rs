@@ -102,7 +102,5 @@ pub fn control<T: Real>(rng: &mut Generator) -> Result<Vec<Claim>> {
         ("iii_", "control_iii_fails"),
         ("iv_", "control_iv_fails"),
     ];
-    let failures =
-        |prefix| claims.iter().filter(|claim| claim.name.starts_with(prefix) && !claim.holds()).count() as f64;
-    Ok(groups.map(|(prefix, name)| Claim::new(name, failures(prefix), AtLeast(1.0))).into())
+    Ok(Claim::failures(&claims, &groups))
 }

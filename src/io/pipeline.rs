@@ -1,1 +1,81 @@
 //! Saved pipelines, and their description in TOML.
+
+use std::{io::Read, path::Path};
+
+use super::{
+    Error, ModelKind, Result,
+    archive::{Archive, Draft},
+};
+use crate::{
+    Real,
+    error::require,
+    transform::{Pipeline, Step},
+};
+
+/// The longest description that is read.
+const MAX_BYTES: u64 = 1 << 20;
+
+impl Step {
+    /// The steps that a TOML file lists as `[[stage]]` tables, in any letter case.
+    pub fn from_toml(path: impl AsRef<Path>) -> Result<Vec<Self>> {
+        #[derive(serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Description {
+            stage: Vec<Step>,
+        }
+        let (path, mut text) = (path.as_ref(), String::new());
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
+            .map_err(Error::system(path))?;
+        require::at_most("the length of the description", text.len(), MAX_BYTES as usize, "the limit in bytes")?;
+        let text = text.to_ascii_lowercase();
+        toml::from_str::<Description>(&text).map(|description| description.stage).map_err(|error| {
+            let line = error
+                .span()
+                .map_or(0, |span| text.as_bytes()[..span.start].iter().filter(|&&byte| byte == b'\n').count());
+            Error::format(path, "a pipeline", format!("line {}: {}", line + 1, error.message()))
+        })
+    }
+}
+
+impl<T: Real> Pipeline<T> {
+    /// Saves the pipeline as safetensors. All its stages must be built in.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let sizes = Vec::from_iter(self.stages.iter().map(|stage| stage.dims()[1].to_string()));
+        let (mut draft, mut steps) =
+            (Draft::new(ModelKind::Pipeline.name(), &format!("{} > {}", self.dims()[0], sizes.join(" > "))), vec![]);
+        for (index, stage) in self.stages.iter().enumerate() {
+            let (step, parts) = stage.parts().ok_or(crate::Error::Unsavable { stage: index })?;
+            parts.iter().enumerate().for_each(|(k, part)| draft.matrix(format!("{index}/{k}"), part));
+            steps.push((step, parts.len()));
+        }
+        draft.setting("stages", &steps);
+        draft.setting("shape", &self.shape);
+        draft.save(path.as_ref())
+    }
+
+    /// Loads a pipeline that was saved in either precision.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let archive = Archive::open(path.as_ref())?;
+        archive.require_kind(ModelKind::Pipeline.name())?;
+        let (shape, mut stages) = (archive.setting::<Vec<usize>>("shape")?, vec![]);
+        let mut width = shape.iter().fold(1, |size: usize, &side| size.saturating_mul(side));
+        require::up_to("the number of features", width, u32::MAX as usize / 4, "the limit for a pipeline")?;
+        for (index, (step, count)) in archive.setting::<Vec<(Step, usize)>>("stages")?.into_iter().enumerate() {
+            let parts = (0..count)
+                .map(|k| Ok(archive.matrix::<f64>(&format!("{index}/{k}"))?.0))
+                .collect::<Result<Vec<_>>>()?;
+            require::at_least(
+                "the size of a stage's array",
+                parts.iter().map(|part| part.as_slice().len()).min().unwrap_or(1),
+                1,
+            )?;
+            let stage = step.restore::<T>(width, parts)?;
+            require::size("the input size of a stage", stage.dims()[0], width)?;
+            width = stage.dims()[1];
+            stages.push(stage);
+        }
+        require::at_least("the number of stages", stages.len(), 1)?;
+        Ok(Self { stages, shape })
+    }
+}

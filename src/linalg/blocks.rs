@@ -144,3 +144,14 @@ pub(super) fn not_finite(a: &dyn Blocks) -> Error {
     }
     Error::NonFinite { what: "the data".into(), count, first: first.unwrap_or_default() }
 }
+
+/// [`Error::NonFinite`] unless every entry of `a` is finite.
+pub fn require_finite(a: &dyn Blocks) -> crate::Result<()> {
+    let ((m, n), mut slab) = (a.shape(), Matrix::default());
+    let height = ((1 << 15) / n.max(1)).max(1);
+    let finite = (0..m).step_by(height).all(|row| {
+        a.fill(row, 0, slab.resize(n, height.min(m - row)).view_mut().transpose_mut());
+        <f64 as crate::simd::Kernels>::largest(slab.as_slice()).is_finite()
+    });
+    if finite { Ok(()) } else { Err(not_finite(a)) }
+}

@@ -143,3 +143,44 @@ pub fn eigen(a: MatRef<f64>) -> Result<(Vec<c64>, Matrix<f64>)> {
     }
     Ok((values, vectors))
 }
+
+/// The singular values of a small matrix of moderate size, largest first.
+pub fn singular_values(a: MatRef<f64>) -> Result<Vec<f64>> {
+    let ((rows, cols), no) = (a.shape(), svd::ComputeSvdVectors::No);
+    let params = svd::SvdParams { qr_ratio_threshold: f64::INFINITY, ..faer::Auto::<f64>::auto() };
+    let (mut sigma, mut memory) = (
+        vec![0.0; rows.min(cols)],
+        MemBuffer::new(svd::svd_scratch::<f64>(rows, cols, no, no, Par::Seq, params.into())),
+    );
+    let done = svd::svd(
+        a,
+        DiagMut::from_slice_mut(&mut sigma),
+        None,
+        None,
+        Par::Seq,
+        MemStack::new(&mut memory),
+        params.into(),
+    );
+    done.map(|()| sigma).or(Err(Error::Decomposition { what: "SVD", rows, cols }))
+}
+
+/// The eigenvalues of a symmetric matrix, largest first, and its eigenvectors.
+pub fn symmetric_eigen(a: MatRef<f64>) -> Result<(Vec<f64>, Matrix<f64>)> {
+    let n = a.nrows();
+    let (mut values, mut vectors) = (vec![0.0; n], Matrix::zeros(n, n));
+    let mut memory = MemBuffer::new(evd::self_adjoint_evd_scratch::<f64>(
+        n,
+        evd::ComputeEigenvectors::Yes,
+        Par::Seq,
+        Default::default(),
+    ));
+    let (diagonal, stack) = (DiagMut::from_slice_mut(&mut values), MemStack::new(&mut memory));
+    let done = a.is_all_finite()
+        && evd::self_adjoint_evd(a, diagonal, Some(vectors.view_mut()), Par::Seq, stack, Default::default()).is_ok();
+    values.reverse();
+    done.then(|| (values, vectors.view().reverse_cols().into())).ok_or(Error::Decomposition {
+        what: "eigendecomposition",
+        rows: n,
+        cols: n,
+    })
+}

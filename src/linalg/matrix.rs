@@ -75,6 +75,19 @@ impl<T: Real> Matrix<T> {
         matrix
     }
 
+    /// The zero matrix, or [`Error::Memory`] if the system has no room for it.
+    pub(crate) fn try_zeros(rows: usize, cols: usize) -> Result<Self> {
+        let mut zeros = Self::default();
+        zeros.values.try_reserve_exact(rows * cols).or(Err(Error::Memory { rows, cols }))?;
+        zeros.resize(rows, cols);
+        Ok(zeros)
+    }
+
+    /// Makes room for this many more columns.
+    pub(crate) fn reserve(&mut self, cols: usize) {
+        self.values.reserve_exact(self.rows * cols);
+    }
+
     /// Adds the columns of `other`, which has as many rows.
     pub(crate) fn append(&mut self, other: &Self) {
         assert!(self.rows == other.rows, "columns must have one length");

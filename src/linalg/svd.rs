@@ -1,6 +1,7 @@
 //! The truncated singular value decomposition of data.
 
 use faer::MatRef;
+use rayon::prelude::*;
 
 use super::{
     Blocks, DenseSvd, Matrix, Rank, Triangular,
@@ -136,24 +137,22 @@ impl<T: Real> TruncatedSvd<T> {
         let amplified =
             (svd.sigma[0] / svd.sigma[rank.max(1) - 1]).powi(if quickly || a.eps() > f64::EPS { 2 } else { 1 });
         if rank > 0 && amplified * f64::EPS > 16.0 * T::EPS {
-            straighten(&mut u)?;
+            let (r, _) = Triangular::quickly(&u.view())?.into_parts();
+            divide_by_triangle(&mut u, &r);
         }
         let mut sigma = Vec::from_iter(svd.sigma.iter().map(|s| s * scale));
         Ok(Self { rest: sigma.split_off(rank), u, sigma, v: right, error })
     }
 }
 
-/// `U ← U R⁻¹` for a nearly orthonormal `U = Q R`, in place.
-fn straighten<T: Real>(u: &mut Matrix<T>) -> Result<()> {
-    use rayon::prelude::*;
-    let (r, _) = Triangular::quickly(&u.view())?.into_parts();
+/// `U ← U R⁻¹` for a triangular `R`, in place and on all threads.
+pub(super) fn divide_by_triangle<T: Real>(u: &mut Matrix<T>, r: &Matrix<f64>) {
     let mut inverse = Matrix::identity(r.rows(), r.rows());
     faer::linalg::triangular_solve::solve_upper_triangular_in_place(r.view(), inverse.view_mut(), faer::Par::Seq);
     u.view_mut().par_row_chunks_mut(256).for_each_init(<[Matrix<f64>; 2]>::default, |[slab, result], rows| {
         convert(rows.as_ref(), slab.resize(rows.nrows(), rows.ncols()).view_mut());
         convert(result.set_product(slab.view(), inverse.view()).view(), rows);
     });
-    Ok(())
 }
 
 /// Makes the entry of largest size in each column positive.

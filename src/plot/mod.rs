@@ -1,10 +1,12 @@
 //! Figures as PNG images, drawn with a built-in font.
 
 mod chart;
+mod dimension;
 mod dmd;
 mod heatmap;
 
 pub use chart::Chart;
+pub use dimension::{kernel_slope, local_pca};
 pub use dmd::{eigenvalues, field, gap_map, gaps};
 pub use heatmap::Heatmap;
 use plotters::{coord::Shift, prelude::*};

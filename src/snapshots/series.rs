@@ -7,7 +7,7 @@ use faer::{MatMut, MatRef};
 use crate::{
     Real, Result,
     error::require,
-    linalg::{Blocks, Matrix, Stack, Transposed, times},
+    linalg::{Blocks, Matrix, Stack, times},
 };
 
 /// Snapshots `x_t` at a fixed time step, in one or more runs. It borrows the data, in either memory order.
@@ -77,16 +77,18 @@ impl<'a, T: Real> Snapshots<'a, T> {
 
     /// Takes the mean of all snapshots off each.
     pub fn centred(self) -> Self {
+        // Differences from one snapshot sum without the rounding that a large mean would leave as a false mode.
+        let mut shifted = Self { roots: None, ..self.clone() }.less_first();
         let weights = Matrix::from_fn(self.count(), 1, |_, _| 1.0 / self.count() as f64);
-        let mut centred = Self {
-            mean: Some(times(&Transposed(&self.stack), 1.0, weights.view()).to_rows()),
-            roots: None,
-            ..self.clone()
-        };
-        // A second pass takes out the rounding of the first, which a large mean would leave as a false mode.
-        let rest = times::<f64>(&centred, 1.0, weights.view());
-        centred.mean.iter_mut().flatten().zip(rest.as_slice()).for_each(|(mean, rest)| *mean += rest);
-        Self { mean: centred.mean, ..self }
+        let rest = times::<f64>(&shifted, 1.0, weights.view());
+        shifted.mean.iter_mut().flatten().zip(rest.as_slice()).for_each(|(mean, rest)| *mean += rest);
+        Self { mean: shifted.mean, ..self }
+    }
+
+    /// Takes the first snapshot off each, which keeps their distances and needs no pass over the data.
+    pub(crate) fn less_first(self) -> Self {
+        let first = self.runs.iter().flat_map(|run| run.col_iter()).next();
+        Self { mean: first.map(|first| first.iter().map(|x| x.wide()).collect()), ..self }
     }
 
     /// The length of a snapshot.
@@ -116,6 +118,11 @@ impl<'a, T: Real> Snapshots<'a, T> {
     /// The mean that is taken off, if any.
     pub fn mean(&self) -> Option<&[f64]> {
         self.mean.as_deref()
+    }
+
+    /// Each run as `features × snapshots`, or None if they are centred or weighted.
+    pub fn plain_runs(&self) -> Option<&[MatRef<'a, T>]> {
+        (self.mean.is_none() && self.roots.is_none()).then_some(&self.runs)
     }
 
     /// The last run as it was given, `features × snapshots`.

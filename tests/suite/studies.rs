@@ -3,13 +3,18 @@
 use darboux::{Real, dmd::GapMap, optim::Composite, seeded, snapshots::Snapshots};
 use rayon::prelude::*;
 use reproduction::{
+    manifold,
     multimodal::{Experiment, Size},
     small_data,
 };
 
 use crate::support::*;
 
-in_both_precisions!(multimodal_claims_hold_on_forty_seeds, small_data_claims_hold_on_the_wake);
+in_both_precisions!(
+    multimodal_claims_hold_on_forty_seeds,
+    small_data_claims_hold_on_the_wake,
+    tutorial_claims_hold_on_the_wake
+);
 
 fn multimodal_claims_hold_on_forty_seeds<T: Real>() -> Result {
     let runs =
@@ -34,5 +39,15 @@ fn small_data_claims_hold_on_the_wake<T: Real>() -> Result {
         claims.extend(small_data::control::<T>(rng)?.into_iter().chain([small_data::sensitivity::<T>(rng)?]));
     }
     claims.iter().for_each(|claim| assert!(claim.holds(), "{claim:?}"));
+    Ok(())
+}
+
+fn tutorial_claims_hold_on_the_wake<T: Real>() -> Result {
+    let mut claims = manifold::Tutorial::new(wake().cast::<T>().t())?.claims()?;
+    for seed in 0..10 {
+        claims.extend(manifold::control::<T>(&mut seeded(seed))?);
+    }
+    let failed = Vec::from_iter(claims.iter().filter(|claim| !claim.holds()));
+    assert!(failed.is_empty(), "{failed:?}");
     Ok(())
 }

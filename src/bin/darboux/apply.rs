@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use darboux::{
     Real,
-    io::{self, Input, Series},
+    io::{self, Input, ModelKind, Series},
     symplectic::FieldAutoencoder,
+    transform::Pipeline,
 };
 
 use crate::output::{Failure, Report, note, written};
@@ -31,12 +32,22 @@ impl Apply {
     }
 
     pub fn encode<T: Real>(self) -> Result<Report, Failure> {
+        if io::model_kind(&self.model)? == ModelKind::Pipeline {
+            let pipeline = Pipeline::<T>::load(&self.model)?;
+            let latent = pipeline.encode(self.read(pipeline.shape())?.view().transpose(), ..)?;
+            return written(&self.out, &latent.shape(), &latent.to_rows());
+        }
         let model = FieldAutoencoder::<T>::load(&self.model)?;
         let latent = model.encode(&self.read(&model.params()["background"].shape())?.into_fields()?)?;
         written(&self.out, &latent.shape(), &latent.to_rows())
     }
 
     pub fn decode<T: Real>(self) -> Result<Report, Failure> {
+        if io::model_kind(&self.model)? == ModelKind::Pipeline {
+            let pipeline = Pipeline::<T>::load(&self.model)?;
+            let samples = pipeline.decode(self.read(&pipeline.dims()[1..])?.view().transpose(), ..)?;
+            return written(&self.out, &[&[samples.rows()], pipeline.shape()].concat(), &samples.to_rows());
+        }
         let model = FieldAutoencoder::<T>::load(&self.model)?;
         let fields = model.decode(&self.read(&[model.settings().latent])?.to_rows()?)?;
         written(&self.out, &fields.shape(), fields.as_slice())

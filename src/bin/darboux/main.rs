@@ -4,6 +4,7 @@ mod apply;
 mod autoencoder;
 mod data;
 mod dmd;
+mod embed;
 mod forecast;
 mod gap;
 mod generate;
@@ -64,6 +65,10 @@ enum Command {
     Dmd(dmd::Dmd),
     /// Find how many snapshots DMD should fit, by the gap metric
     Gap(gap::Gap),
+    /// Find coordinates on the manifold of the samples, by a diffusion map or a pipeline of stages
+    Embed(embed::Embed),
+    /// Estimate the intrinsic dimension of the samples
+    Dimension(embed::Dimension),
     /// Write the next states of a fitted model
     Forecast(forecast::Forecast),
     /// Write a benchmark data set
@@ -81,6 +86,8 @@ fn run<T: Real>(command: Command, seed: u64) -> Result<Report, Failure> {
         Command::Svd(command) => command.run::<T>(),
         Command::Dmd(command) => command.run::<T>(),
         Command::Gap(command) => command.run::<T>(),
+        Command::Embed(command) => command.run::<T>(),
+        Command::Dimension(command) => command.run::<T>(),
         Command::Forecast(command) => command.run::<T>(),
         Command::Generate(command) => command.run::<T>(),
         Command::Encode(command) => command.encode::<T>(),

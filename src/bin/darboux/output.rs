@@ -63,6 +63,13 @@ pub fn progress_bar(length: usize) -> ProgressBar {
     ProgressBar::new(length as u64).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
 }
 
+/// A sign of life for work of unknown length, until it is dropped.
+pub fn spinner(message: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(message).with_finish(indicatif::ProgressFinish::AndClear);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(200));
+    spinner
+}
+
 /// A result: a JSON object for scripts, whose plain entries and `table` also make up the text for people.
 pub struct Report {
     object: Value,
@@ -115,14 +122,10 @@ impl Report {
     }
 
     pub fn print(self, json: bool) -> ExitCode {
-        let entries = self
-            .object
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, value)| !value.is_array() && !key.starts_with("suggested"));
+        let entries =
+            self.object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_array() && !value.is_null());
         let entries = Vec::from_iter(entries.map(|(key, value)| vec![key.replace('_', " ").into(), value.clone()]));
-        let parts = [entries, self.table].into_iter().filter(|rows| !rows.is_empty());
+        let parts = [entries, self.table].into_iter().filter(|rows| rows.len() > 1);
         let text = if json {
             format!("{}\n", self.object)
         } else {

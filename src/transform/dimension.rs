@@ -1,0 +1,143 @@
+//! The intrinsic dimension of data.
+
+use faer::MatRef;
+use rayon::prelude::*;
+
+use super::{KernelSum, points::Points};
+use crate::{
+    Real, Result,
+    error::require,
+    linalg::{Compressed, Matrix, Neighbours, require_finite, singular_values},
+    snapshots::Snapshots,
+};
+
+/// Up to this many points, the kernel estimator takes all pairs by default.
+const ALL_PAIRS: usize = 10_000;
+
+/// How the dimension is estimated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Estimator {
+    /// From how the distance grows between the 4th and the 10th neighbour, rounded to the nearest whole number
+    #[default]
+    Growth,
+    /// The greatest slope of the kernel sum, rounded up only within 0.2; too low with few neighbours
+    Kernel,
+}
+
+/// An estimate of the intrinsic dimension.
+#[derive(Clone, Debug)]
+pub struct Dimension {
+    /// The estimate as a whole number, at least 1.
+    pub dimension: usize,
+    /// The same before rounding.
+    pub raw: f64,
+    /// The number of distinct samples, which are those that count.
+    pub points: usize,
+    /// The other points that each was compared with.
+    pub neighbours: usize,
+    /// The curve that the kernel estimator reads, on those neighbours.
+    pub curve: KernelSum,
+}
+
+/// The points of `data`, and the length that their frame does not know of. With more features than
+/// samples they are first turned into their own span, which keeps all distances.
+fn points<T: Real>(data: MatRef<T>, count: impl Fn(usize) -> usize) -> Result<(Points, f64)> {
+    if data.ncols() <= 2 * data.nrows() || data.nrows() < 2 {
+        return Ok((Points::new(&data, count)?, 1.0));
+    }
+    let shifted = Snapshots::time_in_rows(data).less_first();
+    let Compressed { coordinates, scale, .. } =
+        Compressed::of(&shifted, true).or_else(|error| require_finite(&data).and(Err(error)))?;
+    Ok((Points::new(&coordinates.t(), count)?, scale))
+}
+
+/// For a uniform density in `d` dimensions, the mean of `ln(r_k / r_j)` is `(1/j + … + 1/(k−1)) / d`, where
+/// `r_k` is the distance to the `k`-th neighbour (Levina and Bickel, NIPS 2004). Starting at `j ≈ 0.4 k`
+/// keeps noise and evenly spaced samples from mattering much.
+pub(super) fn growth(neighbours: &Neighbours, k: usize) -> f64 {
+    if k < 2 {
+        return 1.0;
+    }
+    let j = if k >= 5 { 2 * (k / 5) } else { k / 2 };
+    let ratios = (0..neighbours.queries()).map(|i| (neighbours.of(i).1[k] / neighbours.of(i).1[j]).ln() / 2.0);
+    // Where all distances are equal, the points are the corners of a simplex.
+    ((j..k).map(|i| 1.0 / i as f64).sum::<f64>() * neighbours.queries() as f64 / ratios.sum::<f64>())
+        .min((neighbours.queries() - 1) as f64)
+}
+
+/// The intrinsic dimension of the rows of `data`, from so many `neighbours` of each.
+///
+/// By default [`Estimator::Growth`] takes 10, and [`Estimator::Kernel`] all others, or 64 among more
+/// than 10 000 points. Repeated samples count once.
+pub fn dimension<T: Real>(data: MatRef<T>, estimator: Estimator, neighbours: Option<usize>) -> Result<Dimension> {
+    let others = |points: usize| match estimator {
+        Estimator::Growth => neighbours.unwrap_or(10.min(points - 1)),
+        Estimator::Kernel => neighbours.unwrap_or(if points > ALL_PAIRS { 64 } else { points - 1 }),
+    };
+    let all_pairs = |points: usize| estimator == Estimator::Kernel && others(points) == points - 1;
+    let (points, unit) = points(data, |points| if all_pairs(points) { 8 } else { others(points).saturating_add(1) })?;
+    let (count, k) = (points.cloud.count(), others(points.cloud.count()));
+    require::up_to("the number of neighbours", k, count - 1, "the number of other distinct points")?;
+    let mut curve = match all_pairs(count) {
+        true => KernelSum::of_all_pairs(&points.cloud),
+        false => KernelSum::new(count, |range, bins| {
+            range.for_each(|i| points.neighbours.of(i).1[1..].iter().for_each(|&square| bins.add(square)))
+        }),
+    };
+    curve.unit = unit * points.frame.scale;
+    let (raw, slack) =
+        if estimator == Estimator::Kernel { (curve.peak().1, 0.2) } else { (growth(&points.neighbours, k), 0.5) };
+    Ok(Dimension {
+        dimension: ((raw + slack) as usize).clamp(1, data.ncols()),
+        raw,
+        points: count,
+        neighbours: k,
+        curve,
+    })
+}
+
+/// The singular values of the neighbourhoods of all points, beside those of the whole data.
+#[derive(Clone, Debug)]
+pub struct LocalPca {
+    /// The mean of each local singular value. As many stand out as the manifold has dimensions.
+    pub mean: Vec<f64>,
+    /// Their standard deviation over the points.
+    pub deviation: Vec<f64>,
+    /// Those of the centred data.
+    pub global: Vec<f64>,
+}
+
+/// Local PCA of the rows of `data`: the singular values of the differences from each point to its
+/// `neighbours` nearest, itself included. By default these are `√N`, but at most 64.
+pub fn local_pca<T: Real>(data: MatRef<T>, neighbours: Option<usize>) -> Result<LocalPca> {
+    let wanted = |points: usize| neighbours.unwrap_or(points.isqrt().clamp(2, 64));
+    let (Points { cloud, neighbours: near, frame, .. }, unit) = points(data, wanted)?;
+    let (x, count, k) = (cloud.points(), cloud.count(), wanted(cloud.count()));
+    require::at_least("the number of neighbours", k, 2)?;
+    require::at_most("the number of neighbours", k, count, "the number of distinct points")?;
+    let local = |i| {
+        singular_values(
+            Matrix::from_fn(x.rows(), k, |axis, j| x[(axis, near.of(i).0[j] as usize)] - x[(axis, i)]).view(),
+        )
+    };
+    let spectra = (0..count).into_par_iter().map(local).collect::<Result<Vec<_>>>()?;
+    let average = |f: &dyn Fn(usize, f64) -> f64| {
+        Vec::from_iter(
+            (0..spectra[0].len()).map(|j| spectra.iter().map(|sigma| f(j, sigma[j])).sum::<f64>() / count as f64),
+        )
+    };
+    let mean = average(&|_, sigma| sigma);
+    let deviation = average(&|j, sigma| (sigma - mean[j]).powi(2)).into_iter().map(f64::sqrt).collect();
+    let global = singular_values(
+        Compressed::of(&x.t(), false)
+            .map(|mut k| {
+                k.coordinates.scale(k.scale);
+                k.coordinates
+            })?
+            .view(),
+    )?;
+    let [mean, deviation, global] =
+        [mean, deviation, global].map(|values| values.iter().map(|sigma| sigma * unit * frame.scale).collect());
+    Ok(LocalPca { mean, deviation, global })
+}
