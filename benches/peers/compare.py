@@ -16,6 +16,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from embedding import swiss_roll
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 PRECISIONS = ("f32", "f64")
@@ -92,7 +95,31 @@ def dmd(folder: Path) -> Iterator[Row]:
             yield Row(job, precision, theirs, command_seconds(*command, path, "--time-axis", 0, "--precision", precision))
 
 
-STUDIES: dict[str, Callable[[Path], Iterator[Row]]] = {"multimodal": multimodal, "dmd": dmd}
+def manifold(folder: Path) -> Iterator[Row]:
+    path = wake(folder, "f64")
+    timings = {r["timing"]: r["seconds"] for r in ours("cylinder-manifold", "--precision", "f64", "--out", folder) if "timing" in r}
+
+    def best(runs: list[Record], case: str) -> float:
+        return float(min(record["seconds"] for record in runs if record["case"] == case))
+
+    theirs = peer("embedding.py", "snapshots", path) + peer("embedding.py", "dimension", path)
+    yield Row("Wake: SVD and diffusion map, scipy", "f64", best(theirs, "svd_diffusion_map"), timings["svd_diffusion_map"])
+    yield Row("Wake: kernel dimension, scipy", "f64", best(theirs, "dimension_snapshots"), timings["kernel_dimension"])
+    yield Row("Wake: local PCA, beside our dimension", "f64", timings["kernel_dimension"], timings["local_pca"])
+    for count in (20_000, 200_000):
+        roll = folder / "roll.npy"
+        np.save(roll, swiss_roll(count))
+        if count == 20_000:
+            seconds = command_seconds("dimension", roll, "--time-axis", 0, "--method", "kernel", "--neighbours", 32)
+            yield Row("Kernel dimension, 20 000 points, scipy", "f64", best(theirs, "dimension_roll_20000"), seconds)
+        runs = peer("embedding.py", "roll", count, "--repeat", 2)
+        command = ("embed", roll, "--time-axis", 0, "--dimensions", 10, "--neighbours", 16, "--epsilon", 1000 / count)
+        gaps = 1 - np.array(ours("darboux", *command)[0]["eigenvalues"])
+        np.testing.assert_allclose(gaps[1:], runs[0]["one_minus_mu"][1:], rtol=1e-8)
+        yield Row(f"kNN map of a swiss roll, {count} points, scipy", "f64", best(runs, f"roll_{count}"), command_seconds(*command))
+
+
+STUDIES: dict[str, Callable[[Path], Iterator[Row]]] = {"multimodal": multimodal, "dmd": dmd, "manifold": manifold}
 
 
 def duration(seconds: float) -> str:

@@ -4,22 +4,26 @@
 //! `((1 + δ) I − A)⁻¹`, which a Cholesky factor applies.
 
 use faer::{
-    Conj, Par, Side,
+    Par, Side,
     dyn_stack::{MemBuffer, MemStack},
     linalg::cholesky::llt,
-    sparse::{SparseColMatRef, SymbolicSparseColMatRef, linalg::cholesky},
+    sparse::{
+        SparseColMatRef, SymbolicSparseColMatRef,
+        linalg::{
+            SupernodalThreshold,
+            cholesky::{self, CholeskySymbolicParams, SymbolicCholeskyRaw, supernodal::SupernodalLltRef},
+        },
+    },
 };
 use rayon::prelude::*;
 
-use super::{Matrix, lanczos::largest_eigenpairs};
+use super::{Matrix, lanczos::largest_eigenpairs, supernodal};
 use crate::{Error, Result};
 
 /// `δ`: enough to keep the matrix definite under rounding, and below the gaps that matter.
 const SHIFT: f64 = 1e-11;
 /// A sparse factor with more entries than this, in all or for each row, costs more than it saves.
 const MAX_FILL: [usize; 2] = [400_000_000, 1200];
-/// Columns that one thread solves for together.
-const COLUMNS: usize = 5;
 
 /// A symmetric matrix.
 pub(crate) enum Symmetric {
@@ -95,7 +99,8 @@ impl Symmetric {
         let tolerance = if order > 5000 { 1e-6 } else { 1e-12 };
         self.map(|i, j, value| if i == j { 1.0 + SHIFT - value } else { -value });
         let inverted = |solve: &(dyn Fn(faer::MatMut<f64>) + Sync)| {
-            let apply = |block: &mut Matrix<f64>| block.view_mut().par_col_chunks_mut(COLUMNS).for_each(solve);
+            let apply =
+                |block: &mut Matrix<f64>| block.view_mut().par_col_chunks_mut(supernodal::LANES).for_each(solve);
             let (values, vectors) = largest_eigenpairs(order, count, first, tolerance, apply)?;
             Ok((values.iter().map(|value| 1.0 + SHIFT - value.recip()).collect(), vectors))
         };
@@ -118,30 +123,34 @@ impl Symmetric {
             }
             Self::Sparse { starts, rows, values } if factor => {
                 let pattern = SymbolicSparseColMatRef::new_unsorted_checked(order, order, starts, None, rows);
-                let symbolic =
-                    cholesky::factorize_symbolic_cholesky(pattern, Side::Lower, Default::default(), Default::default());
-                if let Some(symbolic) =
-                    symbolic.ok().filter(|symbolic| symbolic.len_val() <= MAX_FILL[0].min(MAX_FILL[1] * order))
+                let params = CholeskySymbolicParams {
+                    supernodal_flop_ratio_threshold: SupernodalThreshold::FORCE_SUPERNODAL,
+                    ..Default::default()
+                };
+                if let Ok(symbolic) =
+                    cholesky::factorize_symbolic_cholesky(pattern, Side::Lower, Default::default(), params)
+                    && let (SymbolicCholeskyRaw::Supernodal(nodes), Some(permutation)) =
+                        (symbolic.raw(), symbolic.perm())
+                    && symbolic.len_val() <= MAX_FILL[0].min(MAX_FILL[1] * order)
                 {
                     let mut entries = vec![0.0; symbolic.len_val()];
                     let mut memory =
                         MemBuffer::new(symbolic.factorize_numeric_llt_scratch::<f64>(Par::Seq, Default::default()));
                     let (matrix, stack) = (SparseColMatRef::new(pattern, values), MemStack::new(&mut memory));
-                    let factor = symbolic.factorize_numeric_llt(
-                        &mut entries,
-                        matrix,
-                        Side::Lower,
-                        Default::default(),
-                        Par::Seq,
-                        stack,
-                        Default::default(),
-                    );
-                    let factor = factor.or(Err(failure))?;
+                    symbolic
+                        .factorize_numeric_llt(
+                            &mut entries,
+                            matrix,
+                            Side::Lower,
+                            Default::default(),
+                            Par::Seq,
+                            stack,
+                            Default::default(),
+                        )
+                        .or(Err(failure))?;
                     drop(memory);
                     return inverted(&|block| {
-                        let mut memory =
-                            MemBuffer::new(symbolic.solve_in_place_scratch::<f64>(block.ncols(), Par::Seq));
-                        factor.solve_in_place_with_conj(Conj::No, block, Par::Seq, MemStack::new(&mut memory));
+                        supernodal::solve(SupernodalLltRef::new(nodes, &entries), permutation.arrays().1, block)
                     });
                 }
             }

@@ -10,6 +10,7 @@ mod markov;
 mod matrix;
 mod neighbours;
 mod rank;
+mod supernodal;
 mod svd;
 mod tall_qr;
 
