@@ -48,13 +48,24 @@ fn above_noise(sigma: &[f64], beta: f64) -> usize {
     above(sigma, (((0.56 * beta - 0.95) * beta + 1.82) * beta + 1.43) * median(sigma))
 }
 
-fn automatic(sigma: &[f64], beta: f64, eps: f64) -> usize {
-    let resolved = &sigma[..numerical_rank(sigma, eps)];
-    let (count, signal) = (resolved.len(), above_noise(resolved, beta));
+/// The number of values above a plateau of white noise at the end of `sigma`, if there is one.
+fn above_plateau(sigma: &[f64], beta: f64) -> Option<usize> {
     // By the Marchenko-Pastur law, the median of noise is about 1 / (1 − 0.8 √β) times its lowest decile.
-    let flat = median(resolved) / resolved[count * 9 / 10] < 1.5 / (1.0 - 0.8 * beta.sqrt());
+    let flat = |tail: &[f64]| median(tail) / tail[tail.len() * 9 / 10] < 1.5 / (1.0 - 0.8 * beta.sqrt());
+    let (last, signal) = (sigma.len().checked_sub(5)?, above_noise(sigma, beta));
+    if flat(sigma) && (1..=last).contains(&signal) {
+        return Some(signal);
+    }
+    // A signal that takes up half the directions holds the median, but shows by its step down to the noise.
+    (sigma.len() / 3..=last)
+        .rev()
+        .find(|&k| sigma[k - 1] > 3.0 * sigma[k] && flat(&sigma[k..]) && above_noise(&sigma[k..], beta) == 0)
+}
+
+fn automatic(sigma: &[f64], beta: f64, eps: f64) -> usize {
+    let count = numerical_rank(sigma, eps);
     // Noise fills every direction, but for the few that centring or a repeated snapshot takes away.
-    if flat && signal > 0 && signal + 5 <= count && 10 * (count + 1) >= 9 * sigma.len() {
+    if let Some(signal) = above_plateau(&sigma[..count], beta).filter(|_| 10 * (count + 1) >= 9 * sigma.len()) {
         return signal;
     }
     let falls = |k: &usize| sigma[*k] < sigma[k - 1] / 100.0 && (*k == count || sigma[*k] < 1e-6 * sigma[0]);

@@ -8,9 +8,12 @@ use super::{
     blocks::{Transposed, gathered, not_finite},
     convert,
     krylov::leading_triplets,
-    orthonormalize, times,
+    orthonormalize, singular_values, times,
 };
 use crate::{Error, Real, Result, error::require};
+
+/// Up to this size, a whole SVD takes little time beside reading the data.
+const SMALL: usize = 512;
 
 /// A small matrix `K` with `A = scale · Q K` for some `Q` with orthonormal columns: the triangular
 /// factor of a tall `A`, and otherwise `A` itself. Its entries are at most 1.
@@ -65,7 +68,7 @@ pub(crate) fn gram_resolves(svd: &DenseSvd, norm: f64, rule: Rank, rank: usize) 
 }
 
 /// The SVD of coordinates `k` that stand for data of `shape`, and the rank that `rule` chooses. The SVD
-/// may hold no more than the triplets that are kept.
+/// may hold no more vectors than those that are kept.
 pub(crate) fn truncate(
     k: MatRef<f64>,
     scale: f64,
@@ -74,9 +77,20 @@ pub(crate) fn truncate(
     eps: f64,
 ) -> Result<(DenseSvd, usize)> {
     rule.validate(shape)?;
-    let partial = if let Rank::Count(count) = rule { leading_triplets(k, count)? } else { None };
-    let svd = partial.map_or_else(|| DenseSvd::of(k), Ok)?;
     let rule = if let Rank::Noise(deviation) = rule { Rank::Noise(deviation / scale) } else { rule };
+    let partial = match rule {
+        Rank::Count(count) => leading_triplets(k, count)?,
+        // The values alone cost a third of the whole, and then few vectors are needed.
+        _ if k.nrows().min(k.ncols()) > SMALL => {
+            let sigma = singular_values(k)?;
+            leading_triplets(k, rule.choose(&sigma, shape, eps)?.max(1))?.map(|mut svd| {
+                svd.sigma = sigma;
+                svd
+            })
+        }
+        _ => None,
+    };
+    let svd = partial.map_or_else(|| DenseSvd::of(k), Ok)?;
     let rank = rule.choose(&svd.sigma, shape, eps)?;
     Ok((svd, rank))
 }
@@ -119,7 +133,7 @@ impl<T: Real> TruncatedSvd<T> {
         let Compressed { coordinates: k, scale, .. } = Compressed::of(a, quickly)?;
         // The whole spectrum of a small factor is cheap, and worth seeing.
         let (svd, rank) = match rule {
-            Rank::Count(_) if n <= 512 && !quickly => {
+            Rank::Count(_) if n <= SMALL && !quickly => {
                 let svd = DenseSvd::of(k.view())?;
                 rule.choose(&svd.sigma, (m, n), a.eps()).map(|rank| (svd, rank))?
             }

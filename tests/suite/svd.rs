@@ -68,6 +68,9 @@ fn a_few_triplets_equal_those_of_the_full_svd<T: Real>() -> Result {
         assert_eps!(Matrix::from_row(&svd.sigma).distance(&Matrix::from_row(&sigma[..6])), 100);
         assert_eps!((svd.error - darboux::linalg::norm(&sigma[6..]) / a.norm()).abs(), 50);
         assert_eq!(svd.rest.is_empty(), ratio < 0.9);
+        let by_energy = TruncatedSvd::<T>::of(&a.view(), Rank::Energy(1.0 - svd.error.powi(2) - 1e-5))?;
+        assert_eq!((by_energy.sigma.len(), by_energy.rest.len()), (6, 514));
+        assert_eps!((by_energy.error - svd.error).abs(), 50);
     }
     Ok(())
 }
@@ -99,13 +102,17 @@ fn the_default_rank_is_right_on_clean_and_noisy_data<T: Real>() -> Result {
         (500, 100, &[100.0, 30.0, 30.0, 2.0], 0.01),
         (100, 100, &[100.0, 30.0, 30.0, 2.0], 0.01),
         (8, 1000, &[30.0, 30.0], 0.1),
+        (5000, 16, &[90.0, 80.0, 40.0, 30.0, 20.0, 9.0, 8.0, 4.0, 3.0, 2.0], 1e-3),
         (5000, 40, &[1e3, 1.0, 0.5], 1e-3),
     ] {
         let mut a = with_spectrum(m, n, sigma, rng);
         a.add_scaled(noise, &Matrix::gaussian(m, n, rng));
         let a = a.cast::<T>();
-        let rules = if noise > 0.0 { &[Rank::Auto, Rank::GavishDonoho, Rank::Noise(noise)][..] } else { &[Rank::Auto] };
-        for &rule in rules {
+        // The median of Gavish and Donoho must lie in the noise.
+        let applies = [true, noise > 0.0 && 2 * sigma.len() < m.min(n), noise > 0.0];
+        for (rule, _) in
+            [Rank::Auto, Rank::GavishDonoho, Rank::Noise(noise)].into_iter().zip(applies).filter(|pair| pair.1)
+        {
             assert_eq!(TruncatedSvd::<T>::of(&a.view(), rule)?.sigma.len(), sigma.len(), "{m} × {n}, {rule:?}");
         }
     }
