@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use darboux::{
     Matrix, Real,
     faer::MatRef,
-    io::{self, DataFile, Input},
+    io::{self, DataFile, Input, Mask},
     plot::{self, Heatmap, Panel},
     problems::Wake,
 };
@@ -31,7 +31,7 @@ pub struct Vorticity<T> {
     pub values: Matrix<T>,
     /// The time step.
     pub dt: f64,
-    shape: Vec<usize>,
+    mask: Mask,
 }
 
 impl Source {
@@ -41,11 +41,12 @@ impl Source {
             let bar = indicatif::ProgressBar::new(100);
             let values = self.size.cached(|done| bar.set_position((100.0 * done) as u64)).cast();
             bar.finish_and_clear();
-            return Ok(Vorticity { values, dt: self.size.dt(), shape: self.size.shape()[1..].into() });
+            return Ok(Vorticity { values, dt: self.size.dt(), mask: Mask::whole(&self.size.shape()[1..]) });
         };
         let file = DataFile::open(path)?;
-        let mut fitting =
-            Vec::from_iter(file.variables().iter().filter(|v| v.shape.len() > 1 && v.shape.contains(&SNAPSHOTS)));
+        let mut fitting = Vec::from_iter(file.variables().iter().filter(|v| {
+            v.real && v.shape.iter().filter(|&&side| side > 1).count() > 1 && v.shape.contains(&SNAPSHOTS)
+        }));
         if fitting.len() > 1 {
             fitting.retain(|variable| variable.name == "VORTALL");
         }
@@ -57,19 +58,20 @@ impl Source {
         let series = Input { variables: vec![variable.name.clone()], time_axis, dt: Some(0.2), ..Input::default() }
             .read::<T>(path)?;
         eprintln!("read {series}");
-        Ok(Vorticity { values: series.view().into(), dt: 0.2, shape: series.shape })
+        Ok(Vorticity { values: series.view().into(), dt: 0.2, mask: series.mask().clone() })
     }
 }
 
 impl<T: Real> Vorticity<T> {
     /// The picture of a field on the wake's grid, with colours that end at `limit` if one is given.
     pub fn picture(&self, title: &str, field: &[T], limit: Option<f64>) -> Panel {
-        let (values, wake) = match self.shape[..] {
+        let field = &*self.mask.restore(field, T::nan());
+        let (values, wake) = match self.mask.shape() {
             // The book's flat snapshots have y running fastest.
             [89_351] => (MatRef::from_row_major_slice(field, 449, 199), Wake::Full),
             [199, 449] => (MatRef::from_column_major_slice(field, 449, 199), Wake::Full),
             [40, 90] => (MatRef::from_column_major_slice(field, 90, 40), Wake::Smoke),
-            _ => return plot::field(title, field, &self.shape),
+            _ => return plot::field(title, field, self.mask.shape()),
         };
         let [x, y] = wake.extent();
         let picture = Heatmap::new(title, "x / D", "y / D", values).extent(x, y).to_scale();

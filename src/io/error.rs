@@ -31,9 +31,57 @@ pub enum Error {
     /// Several variables could be meant, or none.
     #[error("{} holds {known}; choose one with --var", path.display())]
     WhichVariable { path: PathBuf, known: String },
-    /// A variable does not hold real numbers.
-    #[error("{name:?} holds {kind}, which cannot be read; save it as float64")]
-    NotReal { name: String, kind: String },
+    /// A variable does not hold numbers that can be read.
+    #[error("{name:?} holds {kind}, which cannot be read as numbers; {remedy}")]
+    NotReal { name: String, kind: String, remedy: String },
+    /// A variable has an imaginary part that is more than rounding.
+    #[error(
+        "{name:?} is complex: its imaginary part reaches {imaginary:.1e}, and its real part {real:.1e}; \
+         choose --complex real or --complex stack"
+    )]
+    Complex { name: String, real: f64, imaginary: f64 },
+    /// Compressed data are larger than the limit.
+    #[error(
+        "{}: {name:?} would inflate to {bytes} bytes, and the limit for a file of this size is {most}; \
+         if it is not damaged, save it uncompressed", path.display()
+    )]
+    Inflated { path: PathBuf, name: String, bytes: u64, most: u64 },
+    /// There is no memory for an array.
+    #[error("{}: there is no memory for {bytes} bytes", path.display())]
+    Memory { path: PathBuf, bytes: usize },
+    /// A line of a text table cannot be read.
+    #[error("{}, line {line}: {reason}", path.display())]
+    Line { path: PathBuf, line: usize, reason: String },
+    /// A table has no such column.
+    #[error("{} has no column {name:?}; it has {known}", path.display())]
+    UnknownColumn { path: PathBuf, name: String, known: String },
+    /// A table leaves doubt about its column of times.
+    #[error(
+        "{}: {doubt}; name the time with --time-column (an index, a name or none), and the features with --columns",
+        path.display()
+    )]
+    WhichColumn { path: PathBuf, doubt: String },
+    /// The options do not suit the files.
+    #[error("{}: {reason}", path.display())]
+    Unsuited { path: PathBuf, reason: String },
+    /// A value seems to mean "missing".
+    #[error(
+        "{name:?} holds {value:e} in {count} place(s), far from its other values; if that means missing, \
+         give --fill-value {value:e}, and if it is data, --fill-value nan"
+    )]
+    Sentinel { name: String, value: f64, count: usize },
+    /// Values are missing in some snapshots only.
+    #[error(
+        "{name:?}: {count} NaN, infinite or missing value(s), the first at index {first:?}; \
+         only a feature that is missing in every snapshot can be left out"
+    )]
+    Scattered { name: String, count: usize, first: Vec<usize> },
+    /// Features are missing where a method needs them all.
+    #[error("{name:?} lacks {count} of its {features} features, the first at index {first:?}, but all are needed")]
+    Masked { name: String, count: usize, features: usize, first: Vec<usize> },
+    /// Two series, or a series and a model, lack different features.
+    #[error("{name:?} must lack the same features as {other}, but they differ at index {first:?} of a snapshot")]
+    OtherMask { name: String, other: &'static str, first: Vec<usize> },
     /// Nothing says which axis is time.
     #[error("{name:?} has shape {shape:?}; say which axis is time with --time-axis, from 0 to {}", shape.len() - 1)]
     WhichAxis { name: String, shape: Vec<usize> },

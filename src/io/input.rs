@@ -1,52 +1,26 @@
 //! From the arrays of a file to a time series.
 
-use std::{fmt, path::Path, str::FromStr};
+use std::path::Path;
 
-use ndarray::{Array2, ArrayD, Axis};
+use ndarray::{Array1, Axis};
 
-use super::{DataFile, Error, Result, Variable};
-use crate::{Real, error::require, linalg::Matrix, snapshots::Fields};
+use super::{
+    DataFile, Error, Result, Series, Slice,
+    array::{Array, Source, size_of_shape},
+    file::require_real,
+    series::Record,
+    variable::{cells, clocks, listing, only_candidate},
+};
+use crate::{Real, error::require};
 
-/// The names that a vector of times goes by, in any letter case.
-const TIME_NAMES: [&str; 8] = ["t", "ts", "tt", "time", "times", "seconds", "hours", "days"];
-
-/// A choice of snapshots, written `start:stop:step` as in Python. The step is positive.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Slice([Option<isize>; 3]);
-
-impl FromStr for Slice {
-    type Err = Error;
-    fn from_str(text: &str) -> Result<Self> {
-        let refuse = |reason: &str| Error::Slice { range: text.into(), reason: reason.into() };
-        let parts = text.split(':').map(str::trim).map(|part| (!part.is_empty()).then(|| part.parse()).transpose());
-        match parts.collect::<Result<Vec<_>, _>>().as_deref() {
-            Ok([_, _, Some(..=0)]) => Err(refuse("must have a positive step")),
-            Ok(&[start, stop]) => Ok(Self([start, stop, None])),
-            Ok(&[start, stop, step]) => Ok(Self([start, stop, step])),
-            _ => Err(refuse("must be START:STOP or START:STOP:STEP, in whole numbers that may be left out")),
-        }
-    }
-}
-
-impl fmt::Display for Slice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.map(|part| part.map(|n| n.to_string()).unwrap_or_default()).join(":"))
-    }
-}
-
-impl Slice {
-    fn within(self, count: usize) -> Result<ndarray::Slice> {
-        let (Self([start, stop, step]), count) = (self, count as isize);
-        let place = |index: isize| if index < 0 { index + count } else { index }.clamp(0, count);
-        let (start, stop) = (start.map_or(0, place), stop.map_or(count, place));
-        if start >= stop {
-            return Err(Error::Slice {
-                range: self.to_string(),
-                reason: format!("selects none of the {count} snapshots"),
-            });
-        }
-        Ok(ndarray::Slice::new(start, Some(stop), step.unwrap_or(1).min(count)))
-    }
+/// What to use of a complex array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Complex {
+    /// The real part
+    Real,
+    /// The real and the imaginary part, stacked as two variables
+    Stack,
 }
 
 /// How to read a time series. The default suits a file that leaves no doubt.
@@ -65,6 +39,18 @@ pub struct Input {
     /// The snapshots to use, as a Python slice
     #[cfg_attr(feature = "cli", arg(long, value_name = "A:B:STEP", allow_hyphen_values = true))]
     pub range: Option<Slice>,
+    /// The columns of a text table to use, by index from 0 or by name; by default all but the time
+    #[cfg_attr(feature = "cli", arg(long, value_name = "LIST", value_delimiter = ','))]
+    pub columns: Vec<String>,
+    /// The column that holds the time, or none; by default the one named t or time
+    #[cfg_attr(feature = "cli", arg(long, value_name = "C"))]
+    pub time_column: Option<String>,
+    /// A value that means missing, as NaN does; nan says that no other does
+    #[cfg_attr(feature = "cli", arg(long, value_name = "X", allow_hyphen_values = true))]
+    pub fill_value: Option<f64>,
+    /// What to use of an array whose imaginary part is more than rounding
+    #[cfg_attr(feature = "cli", arg(long, value_enum, value_name = "PART"))]
+    pub complex: Option<Complex>,
     /// The time axis where neither `time_axis` nor the file gives one, for a layout that is agreed on.
     #[cfg_attr(feature = "cli", arg(skip))]
     pub usual_axis: Option<usize>,
@@ -74,82 +60,185 @@ pub struct Input {
     pub sample_shape: Option<Vec<usize>>,
 }
 
-/// Finite snapshots of one shape, in time order.
-#[derive(Clone, Debug)]
-pub struct Series<T> {
-    /// The variables that it was read from.
-    pub name: String,
-    /// The axis of the file's array that is time.
-    pub time_axis: usize,
-    /// The shape of one snapshot. Stacked variables add a first axis.
-    pub shape: Vec<usize>,
-    /// The time of each snapshot.
-    pub times: Vec<f64>,
-    /// Snapshots × features, in the memory order of the file wherever that needs no copy.
-    values: Array2<T>,
+/// One run in a file: its arrays, and the vectors that may hold its times.
+struct Run<T> {
+    record: Record<T>,
+    clocks: Vec<(String, Vec<f64>)>,
+    /// The time axis that the format implies.
+    axis: Option<usize>,
 }
 
-fn is_vector(variable: &Variable) -> bool {
-    variable.shape.iter().filter(|&&side| side != 1).count() <= 1
-}
-
-fn is_time(variable: &Variable) -> bool {
-    variable.real && is_vector(variable) && TIME_NAMES.contains(&variable.name.to_lowercase().as_str())
+fn unsuited(path: &Path, reason: impl ToString) -> Error {
+    Error::Unsuited { path: path.into(), reason: reason.to_string() }
 }
 
 impl Input {
-    /// Reads the series from `path`.
+    /// Reads the series from `path`, which must hold one run.
+    ///
+    /// A large uncompressed array of type `T` is mapped, not copied, so its file must not be rewritten in place
+    /// while the series lives.
     pub fn read<T: Real>(&self, path: impl AsRef<Path>) -> Result<Series<T>> {
-        let mut file = DataFile::open(&path)?;
-        let names = if self.variables.is_empty() {
-            vec![only_candidate(&file, path.as_ref())?]
-        } else {
-            self.variables.clone()
-        };
-        let mut arrays = names.iter().map(|name| file.read::<T>(name)).collect::<Result<Vec<_>>>()?;
-        if arrays.len() == 1 && self.sample_shape.as_deref() == Some(arrays[0].shape()) {
-            arrays[0].insert_axis_inplace(Axis(0));
+        self.series(self.only_run(path.as_ref())?)
+    }
+
+    /// Reads every run in `path`: one for each cell of a MATLAB cell array, and else just one.
+    pub fn read_runs<T: Real>(&self, path: impl AsRef<Path>) -> Result<Vec<Series<T>>> {
+        let mut file = DataFile::open(path)?;
+        self.choose(&file)?.iter().map(|indices| self.series(self.run(&mut file, indices)?)).collect()
+    }
+
+    /// Reads one snapshot from each file, in the natural order of their paths: `a2` comes before `a10`.
+    /// If each holds one time, those are the times.
+    pub fn read_frames<T: Real>(&self, paths: &[impl AsRef<Path>]) -> Result<Series<T>> {
+        const RUNS: &str = "each of several files is one snapshot; add --runs if each is a run";
+        require::at_least("the number of files", paths.len(), 1)?;
+        let mut paths = Vec::from_iter(paths.iter().map(AsRef::as_ref));
+        if self.time_axis.is_some() {
+            return Err(unsuited(paths[0], format!("--time-axis is given, but {RUNS}")));
         }
-        let (name, shape) = (names.join(" + "), arrays[0].shape().to_vec());
+        paths.sort_by_cached_key(|path| natural_key(&path.to_string_lossy()));
+        let slice = self.range.unwrap_or_default().within(paths.len())?;
+        let chosen = Array1::from_iter(0..paths.len()).slice_axis_move(Axis(0), slice).to_vec();
+        let (mut values, mut stamps, mut first) = (vec![], vec![], None);
+        for path in chosen.iter().map(|&k| paths[k]) {
+            let Run { record: Record { arrays, .. }, clocks, .. } = self.only_run::<T>(path)?;
+            let shape = [&[arrays.len()][..usize::from(arrays.len() > 1)], &arrays[0].1.shape].concat();
+            let (_, expected) = first.get_or_insert_with(|| (arrays[0].0.clone(), shape.clone()));
+            require::shape(&format!("the snapshot in {}", path.display()), &shape, expected)?;
+            match clocks.first() {
+                Some((name, times)) if times.iter().any(|&time| time != times[0]) => {
+                    return Err(unsuited(path, format!("{name} holds several times, but {RUNS}")));
+                }
+                clock => stamps.push(clock.and_then(|(_, times)| times.first().copied())),
+            }
+            let more = size_of_shape(&shape).saturating_mul(chosen.len()) - values.len();
+            Source { path, format: "a frame", size: 0 }.reserve(&mut values, more)?;
+            arrays.iter().for_each(|(_, array)| array.view().iter().for_each(|&x| values.push(x)));
+        }
+        let (name, shape) = first.expect("the range is not empty");
+        let times = match stamps.into_iter().collect::<Option<Vec<f64>>>() {
+            Some(times) if self.dt.is_none() => times,
+            _ => self.even_times(chosen.iter().copied())?,
+        };
+        let [from, to] = [0, chosen.len() - 1].map(|i| paths[chosen[i]].display());
+        let array = Array::standard(values, [&[chosen.len()], &shape[..]].concat());
+        let record = Record { arrays: vec![(name, array)], remarks: vec![format!("one a file, from {from} to {to}")] };
+        Series::new(record, 0, (..).into(), times, self.fill_value)
+    }
+
+    /// For each run in the file, the indices of its variables.
+    fn choose(&self, file: &DataFile) -> Result<Vec<Vec<usize>>> {
+        let (variables, path) = (file.variables(), file.path());
+        if file.is_table() {
+            return Ok(vec![vec![0]]);
+        }
+        if !self.columns.is_empty() || self.time_column.is_some() {
+            return Err(unsuited(path, "--columns and --time-column are for text tables, and this is none"));
+        }
+        let mut chosen = self.variables.iter().map(|name| file.index(name)).collect::<Result<Vec<_>>>()?;
+        if chosen.is_empty() {
+            let which = || Error::WhichVariable { path: path.into(), known: listing(variables) };
+            chosen.push(only_candidate(variables).ok_or_else(which)?);
+        }
+        let count = cells(variables, chosen[0]).len();
+        for &index in &chosen {
+            require::size("the number of cells of a stacked variable", cells(variables, index).len(), count)?;
+        }
+        let run = |cell: usize| Vec::from_iter(chosen.iter().map(|index| index + 1 + cell));
+        Ok(if count == 0 { vec![chosen] } else { (0..count).map(run).collect() })
+    }
+
+    fn only_run<T: Real>(&self, path: &Path) -> Result<Run<T>> {
+        let mut file = DataFile::open(path)?;
+        match &self.choose(&file)?[..] {
+            [indices] => self.run(&mut file, indices),
+            runs => {
+                let first = &file.variables()[runs[0][0]].name;
+                Err(unsuited(path, format!("it holds {} runs; choose one, as in --var {first}", runs.len())))
+            }
+        }
+    }
+
+    fn run<T: Real>(&self, file: &mut DataFile, indices: &[usize]) -> Result<Run<T>> {
+        let mut run = Run { record: Record { arrays: vec![], remarks: vec![] }, clocks: vec![], axis: None };
+        let Record { arrays, remarks } = &mut run.record;
+        if let Some(table) = file.take_table() {
+            let name = &file.variables()[0].name;
+            let (array, clock) = self.columns_of(table, file.path(), name, remarks)?;
+            arrays.push((name.clone(), array));
+            return Ok(Run { clocks: Vec::from_iter(clock), axis: Some(0), ..run });
+        }
+        for &index in indices {
+            let name = file.variables()[index].name.clone();
+            match (file.parts::<T>(index, true)?, self.complex) {
+                ((real, Some(imaginary)), Some(Complex::Stack)) => {
+                    arrays.extend([(format!("Re {name}"), real), (format!("Im {name}"), imaginary)]);
+                }
+                ((real, Some(_)), Some(Complex::Real)) => arrays.push((format!("Re {name}"), real)),
+                (parts, _) => {
+                    remarks.extend(parts.1.is_some().then(|| format!("the imaginary part of {name:?} is rounding")));
+                    arrays.push((name.clone(), require_real(&name, parts)?));
+                }
+            }
+        }
+        let (name, shape) = (&arrays[0].0, &arrays[0].1.shape);
         if shape.is_empty() || shape.contains(&0) {
-            return Err(Error::Rank { name, shape, expected: "an axis of time, and no empty axis".into() });
+            let expected = "an axis of time, and no empty axis".into();
+            return Err(Error::Rank { name: name.clone(), shape: shape.clone(), expected });
         }
-        let clocks = file.variables().iter().filter(|variable| is_time(variable) && !names.contains(&variable.name));
-        let clocks = Vec::from_iter(clocks.map(|clock| (clock.name.clone(), clock.shape.iter().product::<usize>())));
-        let time_axis = self.axis(&name, &shape, &clocks)?;
-        let count = shape[time_axis];
-        let mut times = ndarray::Array1::from_iter(match (self.dt, clocks.iter().find(|clock| clock.1 == count)) {
-            (None, Some((clock, _))) => file.read::<f64>(clock)?.into_iter().collect(),
-            (dt, _) => {
-                require::positive("the time step", dt.unwrap_or(1.0))?;
-                Vec::from_iter((0..count).map(|k| k as f64 * dt.unwrap_or(1.0)))
-            }
-        });
-        let slice = self.range.unwrap_or_default().within(count)?;
-        times.slice_axis_inplace(Axis(0), slice);
-        for (array, name) in arrays.iter_mut().zip(&names) {
-            require::shape(&format!("the stacked variable {name:?}"), array.shape(), &shape)?;
-            array.slice_axis_inplace(Axis(time_axis), slice);
-            require_finite(name, array, time_axis, slice)?;
-            (0..time_axis).rev().for_each(|axis| array.swap_axes(axis, axis + 1));
+        for (name, array) in &arrays[1..] {
+            require::shape(&format!("the stacked variable {name:?}"), &array.shape, shape)?;
         }
-        let array = match arrays.len() {
-            1 => arrays.remove(0),
-            _ => {
-                ndarray::stack(Axis(1), &Vec::from_iter(arrays.iter().map(|array| array.view()))).expect("equal shapes")
+        let variables = file.variables();
+        let others = (0..variables.len()).filter(|&i| !variables[i].real && variables[i].cell.is_none());
+        let unread = Vec::from_iter(others.filter(|&i| cells(variables, i).is_empty()).map(|i| &variables[i]));
+        if self.variables.is_empty() && !unread.is_empty() {
+            remarks.push(format!("not read: {}", listing(unread)));
+        }
+        for index in clocks(variables, indices) {
+            let clock = &file.variables()[index];
+            let (name, length) = (clock.name.clone(), size_of_shape(&clock.shape));
+            // Only the nearest of each length can be used.
+            if (length == 1 || shape.contains(&length)) && run.clocks.iter().all(|(_, times)| times.len() != length) {
+                let times = require_real(&name, file.parts::<f64>(index, false)?)?.values.into_vec();
+                run.clocks.push((format!("{name:?}"), times));
             }
+        }
+        Ok(run)
+    }
+
+    fn series<T: Real>(&self, Run { mut record, clocks, axis }: Run<T>) -> Result<Series<T>> {
+        let (name, shape) = (record.arrays[0].0.clone(), &record.arrays[0].1.shape);
+        if axis.is_none() && record.arrays.len() == 1 && self.sample_shape.as_ref() == Some(shape) {
+            record.arrays[0].1.shape.insert(0, 1);
+        }
+        let shape = &record.arrays[0].1.shape;
+        let time_axis = match axis.filter(|_| self.time_axis.is_none()) {
+            Some(axis) => axis,
+            None => self.axis(&name, shape, &Vec::from_iter(clocks.iter().map(|(_, times)| times.len())))?,
         };
-        Ok(Series {
-            name,
-            time_axis,
-            shape: array.shape()[1..].to_vec(),
-            times: times.to_vec(),
-            values: flatten(array),
-        })
+        let count = shape[time_axis];
+        let usable = self.dt.is_none() && axis.is_none_or(|axis| axis == time_axis);
+        let times = match clocks.into_iter().find(|(_, times)| usable && times.len() == count) {
+            Some((clock, times)) => {
+                record.remarks.insert(0, format!("times from {clock}"));
+                times
+            }
+            None => self.even_times(0..count)?,
+        };
+        let slice = self.range.unwrap_or_default().within(count)?;
+        let times = Array1::from(times).slice_axis(Axis(0), slice).to_vec();
+        Series::new(record, time_axis, slice, times, self.fill_value)
+    }
+
+    fn even_times(&self, snapshots: impl Iterator<Item = usize>) -> Result<Vec<f64>> {
+        let dt = self.dt.unwrap_or(1.0);
+        require::positive("the time step", dt)?;
+        Ok(snapshots.map(|k| k as f64 * dt).collect())
     }
 
     /// The time axis, from the lengths of the file's time vectors unless it is given.
-    fn axis(&self, name: &str, shape: &[usize], clocks: &[(String, usize)]) -> Result<usize> {
+    fn axis(&self, name: &str, shape: &[usize], clocks: &[usize]) -> Result<usize> {
         if let Some(axis) = self.time_axis {
             require::at_most("the time axis", axis, shape.len() - 1, "the array's last")?;
             return Ok(axis);
@@ -157,7 +246,7 @@ impl Input {
         let rest = |axis: usize| [&shape[..axis], &shape[axis + 1..]].concat();
         let clues: [&dyn Fn(usize) -> bool; 4] = [
             &|axis| self.sample_shape.as_ref().is_some_and(|sample| *sample == rest(axis)),
-            &|axis| clocks.iter().any(|clock| clock.1 == shape[axis]),
+            &|axis| clocks.contains(&shape[axis]),
             &|axis| self.usual_axis == Some(axis),
             &|axis| shape[axis] > 1,
         ];
@@ -175,96 +264,14 @@ impl Input {
     }
 }
 
-/// The one array that can be meant: vectors beside it are coordinates, and a time vector is no data.
-fn only_candidate(file: &DataFile, path: &Path) -> Result<String> {
-    let filters: [fn(&Variable) -> bool; 3] =
-        [|v| !is_vector(v), |v| v.real && !is_time(v) && v.shape.iter().any(|&side| side > 1), |_| true];
-    let groups = filters.map(|filter| Vec::from_iter(file.variables().iter().filter(|variable| filter(variable))));
-    match groups.iter().find(|group| !group.is_empty()).map(Vec::as_slice) {
-        Some([variable]) => Ok(variable.name.clone()),
-        _ => Err(Error::WhichVariable { path: path.into(), known: file.listing() }),
-    }
-}
-
-/// Names the first entry that is not finite by its index in the file.
-fn require_finite<T: Real>(name: &str, array: &ArrayD<T>, time_axis: usize, slice: ndarray::Slice) -> Result<()> {
-    let count = array.fold(0, |count, x| count + usize::from(!x.is_finite()));
-    if count == 0 {
-        return Ok(());
-    }
-    let first = array.indexed_iter().find(|(_, x)| !x.is_finite()).expect("one was counted").0;
-    let mut first = ndarray::Dimension::as_array_view(&first).to_vec();
-    first[time_axis] = slice.start as usize + first[time_axis] * slice.step as usize;
-    Err(crate::Error::NonFinite { what: format!("{name:?}"), count, first }.into())
-}
-
-/// Joins all axes but the first, the last running fastest.
-fn flatten<T: Real>(mut array: ArrayD<T>) -> Array2<T> {
-    array.insert_axis_inplace(Axis(array.ndim()));
-    while array.ndim() > 2 {
-        let last = array.ndim() - 1;
-        if !array.merge_axes(Axis(last - 1), Axis(last)) {
-            array = array.as_standard_layout().into_owned();
-            continue;
-        }
-        array = array.remove_axis(Axis(last - 1));
-    }
-    array.into_dimensionality().expect("two axes are left")
-}
-
-impl<T: Real> Series<T> {
-    /// The values as a `features × snapshots` matrix.
-    pub fn view(&self) -> faer::MatRef<'_, T> {
-        let ((snapshots, features), steps) = (self.values.dim(), self.values.strides());
-        // SAFETY: these are the shape and the strides of an array that `self` owns.
-        unsafe { faer::MatRef::from_raw_parts(self.values.as_ptr(), features, snapshots, steps[1], steps[0]) }
-    }
-
-    /// The time step, for a method that needs a fixed one: every step must be within 1% of the median.
-    pub fn step(&self) -> Result<f64> {
-        require::finite("the times", &self.times, &[self.times.len()])?;
-        let steps = Vec::from_iter(self.times.windows(2).map(|pair| pair[1] - pair[0]));
-        let mut sorted = steps.clone();
-        sorted.sort_by(f64::total_cmp);
-        let usual = sorted.get(sorted.len() / 2).copied().unwrap_or(1.0);
-        if let Some(row) = steps.iter().position(|step| (step - usual).abs() > 0.01 * usual.abs()) {
-            return Err(Error::Uneven { row: row + 1, found: steps[row], usual });
-        }
-        require::positive("the step of the file's times", usual)?;
-        Ok(if steps.is_empty() { usual } else { (self.times[steps.len()] - self.times[0]) / steps.len() as f64 })
-    }
-
-    fn require_rank(&self, rank: usize, layout: &str) -> Result<()> {
-        if self.shape.len() + 1 == rank {
-            return Ok(());
-        }
-        let mut shape = self.shape.clone();
-        shape.insert(self.time_axis, self.times.len());
-        Err(Error::Rank { name: self.name.clone(), shape, expected: format!("rank {rank} ({layout})") })
-    }
-
-    /// The series as fields on an `Nx × Nv` grid.
-    pub fn into_fields(self) -> Result<Fields<T>> {
-        self.require_rank(3, "time × Nx × Nv")?;
-        let (count, standard) = (self.values.len(), self.values.is_standard_layout());
-        let array = if standard { self.values } else { self.values.as_standard_layout().into_owned() };
-        let (mut values, first) = array.into_raw_vec_and_offset();
-        values.drain(..first.unwrap_or(0));
-        values.truncate(count);
-        Ok(Fields::new([self.times.len(), self.shape[0], self.shape[1]], values)?)
-    }
-
-    /// The series as a batch of vectors, one snapshot a row.
-    pub fn to_rows(&self) -> Result<Matrix<T>> {
-        self.require_rank(2, "samples × coordinates").map(|()| self.view().transpose().into())
-    }
-}
-
-/// How the input was read, in one line.
-impl<T: Real> fmt::Display for Series<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { name, time_axis, shape, .. }, (snapshots, features)) = (self, self.values.dim());
-        write!(f, "{name:?}: {snapshots} snapshots along axis {time_axis}, each of {features} features {shape:?}")?;
-        self.step().map_or(Ok(()), |step| write!(f, ", step {}", format!("{step:.5e}").parse().unwrap_or(step)))
-    }
+/// A key that orders paths by the numbers in them. Digits after a point are a fraction, so that `u0.25` comes
+/// before `u0.3`, as solvers that name their files by the time need it.
+fn natural_key(path: &str) -> Vec<(usize, Vec<u8>)> {
+    let parts = Vec::from_iter(path.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()));
+    let key = |(i, &part): (usize, &&[u8])| {
+        let whole = part[0].is_ascii_digit() && !(i >= 2 && parts[i - 1] == b".");
+        let zeros = if whole { part.iter().take_while(|&&digit| digit == b'0').count() } else { 0 };
+        (if whole { part.len() - zeros } else { 0 }, part[zeros..].to_vec())
+    };
+    parts.iter().enumerate().map(key).collect()
 }

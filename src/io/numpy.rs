@@ -1,114 +1,136 @@
-//! NumPy's `.npy` format.
+//! NumPy's `.npy` and `.npz` formats.
 
 use std::{
-    io::{Read, Write},
+    fs::File,
+    io::{BufReader, Read, Write},
     path::Path,
 };
 
-use ndarray::{ArrayD, ShapeBuilder};
-use ndarray_npy::{
-    ReadableElement,
-    npy::header::{Header, Layout},
-};
+use ndarray_npy::npy::header::{Header, Layout};
+use zip::ZipArchive;
 
-use super::{Error, Result, Variable, write_atomically};
+use super::{
+    Result, Variable,
+    array::{Array, Class, Element, Parts, Source, size_of_shape},
+    write_atomically,
+};
 use crate::{Real, error::require};
 
-const FORMAT: &str = "a NumPy array";
-/// Values converted at a time, so that only the result is ever held whole.
-const CHUNK: usize = 1 << 15;
+/// NumPy's own limit on the length of a header.
+const MAX_HEADER: usize = 10_000;
+/// Only the header of an array of records has more brackets, and the parser recurses into each.
+const MAX_BRACKETS: usize = 8;
 
-/// An `.npy` stream whose header has been read.
-pub(super) struct Npy<'a, R> {
-    path: &'a Path,
-    reader: R,
+/// The header of an `.npy` stream.
+pub(super) struct Npy {
     header: Header,
-    /// The bytes that the stream can hold at most.
-    size: u64,
+    /// Its length in bytes.
+    length: u64,
 }
 
-impl<'a, R: Read> Npy<'a, R> {
-    pub fn new(path: &'a Path, mut reader: R, size: u64) -> Result<Self> {
-        let header = Header::from_reader(&mut reader).map_err(|error| Error::format(path, FORMAT, error))?;
-        Ok(Self { path, reader, header, size })
+impl Npy {
+    pub fn new(source: Source, reader: &mut dyn Read) -> Result<Self> {
+        // The length is checked first, since the parser would allocate whatever it claims.
+        let mut bytes = vec![0; 12];
+        reader.read_exact(&mut bytes).map_err(|error| source.broken(error))?;
+        let start = if bytes[6] == 1 { 10 } else { 12 };
+        let length = bytes[8..start].iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
+        if length > MAX_HEADER {
+            return Err(source.fault(format!("its header claims {length} bytes, and the limit is {MAX_HEADER}")));
+        }
+        bytes.resize((start + length).max(12), 0);
+        reader.read_exact(&mut bytes[12..]).map_err(|error| source.broken(error))?;
+        let header = if bytes[start..].iter().filter(|byte| b"([{".contains(byte)).count() > MAX_BRACKETS {
+            Header {
+                type_descriptor: "'|V'".parse().expect("a Python string"),
+                layout: Layout::Standard,
+                shape: vec![],
+            }
+        } else {
+            Header::from_reader(&mut &bytes[..]).map_err(|error| source.fault(error))?
+        };
+        Ok(Self { header, length: bytes.len() as u64 })
     }
 
-    /// The type without its byte order, as in `f8`.
-    fn code(&self) -> &str {
-        self.header.type_descriptor.as_string().and_then(|code| code.get(1..)).unwrap_or("V")
+    /// The letter of the type and its width in bytes, as in `f8`, and its real numbers if they can be read.
+    fn element(&self) -> (char, usize, Option<Element>) {
+        let mut code = self.header.type_descriptor.as_string().map_or("", String::as_str).chars();
+        let (order, letter) = (code.next(), code.next().unwrap_or('V'));
+        let (bytes, big_endian) = (code.as_str().parse::<u8>().map_or(0, usize::from), order == Some('>'));
+        let element = match letter {
+            'f' => Element::new(Class::Float, bytes, big_endian),
+            'c' => Element::new(Class::Float, bytes / 2, big_endian),
+            'i' => Element::new(Class::Signed, bytes, big_endian),
+            'u' | 'b' => Element::new(Class::Unsigned, bytes, big_endian),
+            _ => None,
+        };
+        (letter, bytes, element)
     }
 
     pub fn describe(&self, name: &str) -> Variable {
-        let (letter, bytes) = self.code().split_at_checked(1).unwrap_or_default();
-        let bits = bytes.parse::<u8>().map_or(0, |bytes| 8 * usize::from(bytes));
-        let kind = match letter {
-            "f" => format!("float{bits}"),
-            "i" => format!("int{bits}"),
-            "u" => format!("uint{bits}"),
-            "c" => format!("complex{bits}"),
-            "b" => "bool".into(),
-            "S" | "U" => "text".into(),
-            "O" => "Python objects".into(),
-            "M" | "m" => "dates".into(),
+        let (letter, bytes, element) = self.element();
+        let kind = match (letter, element) {
+            ('b', _) => "bool".into(),
+            (_, Some(element)) => element.name(letter == 'c'),
+            ('f' | 'c', _) => format!("long doubles of {bytes} bytes, whose layout depends on the machine"),
+            ('S' | 'U', _) => "text".into(),
+            ('O', _) => "Python objects".into(),
+            ('M' | 'm', _) => "dates".into(),
             _ => "records".into(),
         };
-        let real = matches!((letter, bits), ("f", 16 | 32 | 64) | ("i" | "u", 8 | 16 | 32 | 64) | ("b", 8));
-        Variable { name: name.into(), shape: self.header.shape.clone(), kind, real }
+        Variable::new(name, &self.header.shape, kind, element.is_some())
     }
 
-    pub fn read<T: Real>(mut self, name: &str) -> Result<ArrayD<T>> {
-        let values = match self.code() {
-            "f8" => self.values(|x: f64| x),
-            "f4" => self.values(|x: f32| x.into()),
-            "i8" => self.values(|x: i64| x as f64),
-            "i4" => self.values(|x: i32| x.into()),
-            "i2" => self.values(|x: i16| x.into()),
-            "i1" => self.values(|x: i8| x.into()),
-            "u8" => self.values(|x: u64| x as f64),
-            "u4" => self.values(|x: u32| x.into()),
-            "u2" => self.values(|x: u16| x.into()),
-            "u1" => self.values(|x: u8| x.into()),
-            "f2" => {
-                self.header.type_descriptor =
-                    self.header.type_descriptor.to_string().replace('f', "u").parse().expect("a Python string");
-                self.values(|bits: u16| half::f16::from_bits(bits).into())
-            }
-            "b1" => {
-                self.header.type_descriptor = "'|u1'".parse().expect("a Python string");
-                self.values(|x: u8| x.into())
-            }
-            _ => Err(Error::NotReal { name: name.into(), kind: self.describe(name).kind }),
-        };
-        let shape = self.header.shape.set_f(self.header.layout.is_fortran());
-        ArrayD::from_shape_vec(shape, values?).map_err(|error| Error::format(self.path, FORMAT, error))
-    }
-
-    fn values<E: ReadableElement + Copy, T: Real>(&mut self, wide: impl Fn(E) -> f64) -> Result<Vec<T>> {
-        let count = self.header.shape.iter().fold(1, |count: usize, &side| count.saturating_mul(side));
-        let bytes = count.saturating_mul(size_of::<E>());
-        if bytes as u64 > self.size {
-            let reason = format!("its shape {:?} needs {bytes} bytes, but it has {}", self.header.shape, self.size);
-            return Err(Error::format(self.path, FORMAT, reason));
+    /// The values that follow the header, in a stream of `size` bytes. `map` only if that is the file itself.
+    pub fn read<T: Real>(&self, source: Source, reader: &mut dyn Read, size: u64, map: bool) -> Result<Parts<T>> {
+        let ((letter, _, element), shape) = (self.element(), &self.header.shape);
+        let (element, complex) = (element.ok_or_else(|| source.fault("it holds no numbers"))?, letter == 'c');
+        let count = size_of_shape(shape).saturating_mul(1 + usize::from(complex));
+        let (needed, held) = (count.saturating_mul(element.bytes), size.saturating_sub(self.length));
+        if needed as u64 > held {
+            return Err(
+                source.fault(format!("it is truncated: shape {shape:?} needs {needed} bytes, but it has {held}"))
+            );
         }
-        let mut values = Vec::new();
-        values.try_reserve_exact(count).map_err(|error| Error::system(self.path)(error.into()))?;
-        let mut largest = 0.0f64;
-        while values.len() < count {
-            let length = CHUNK.min(count - values.len());
-            let part = (&mut self.reader).take((length * size_of::<E>()) as u64);
-            let chunk = E::read_to_end_exact_vec(part, &self.header.type_descriptor, length);
-            let chunk = chunk.map_err(|error| Error::format(self.path, FORMAT, error))?;
-            values.extend(chunk.iter().map(|&x| T::of(wide(x))));
-            if size_of::<E>() > size_of::<T>() {
-                largest = chunk.iter().map(|&x| wide(x).abs()).filter(|x| x.is_finite()).fold(largest, f64::max);
-            }
+        // Repeated calls of `numpy.save` on one open file leave further arrays, which must not be lost unnoticed.
+        if (needed as u64) < held {
+            return Err(source.fault(format!("{} bytes follow its array of shape {shape:?}", held - needed as u64)));
         }
+        let values = element.read(source, reader, count, (map && !complex).then_some(self.length))?;
         // An archive checks its checksum at the end of the stream.
-        self.reader.read(&mut [0]).map_err(|error| Error::format(self.path, FORMAT, error))?;
-        if largest != 0.0 && !T::of(largest).is_normal() {
-            return Err(crate::Error::Magnitude { size: largest, precision: T::NAME }.into());
+        reader.read(&mut [0]).map_err(|error| source.broken(error))?;
+        Ok(Array::parts(values, shape, self.header.layout.is_fortran(), complex))
+    }
+}
+
+/// An open `.npz` archive.
+pub(super) struct Npz(ZipArchive<BufReader<File>>);
+
+impl Npz {
+    pub fn open(source: Source) -> Result<(Self, Vec<Variable>)> {
+        let archive = ZipArchive::new(BufReader::new(source.open()?));
+        let mut archive = archive.map_err(|error| source.fault(format!("it is truncated or damaged ({error})")))?;
+        if archive.index_for_name("xl/workbook.xml").or(archive.index_for_name("content.xml")).is_some() {
+            return Err(source.fault("it is a spreadsheet; save it as CSV"));
         }
-        Ok(values)
+        source.admit_variables(archive.len())?;
+        let variables = (0..archive.len()).map(|index| {
+            let mut entry = archive.by_index(index).map_err(|error| source.fault(error))?;
+            let name = entry.name().to_owned();
+            Ok(match name.strip_suffix(".npy") {
+                Some(name) => Npy::new(source, &mut entry)?.describe(name),
+                None => Variable::new(&name, &[], "another kind of file", false),
+            })
+        });
+        let variables = variables.collect::<Result<_>>()?;
+        Ok((Self(archive), variables))
+    }
+
+    pub fn read<T: Real>(&mut self, source: Source, index: usize, name: &str) -> Result<Parts<T>> {
+        let mut entry = self.0.by_index(index).map_err(|error| source.fault(error))?;
+        let size = entry.size();
+        source.admit(name, size)?;
+        Npy::new(source, &mut entry)?.read(source, &mut entry, size, false)
     }
 }
 

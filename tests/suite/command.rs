@@ -1,5 +1,8 @@
 //! The `darboux` command, run as a user runs it.
 
+mod missing;
+mod real_data;
+
 use std::{path::Path, process::Command};
 
 use darboux::{
@@ -132,26 +135,5 @@ fn a_wave_is_decomposed_and_continued() -> Result {
     assert_refused!(darboux(folder, "dmd u.npz --rank 49"), "Some(2)", "rank is 49", "at most 48");
     crate::files::write_npz(&folder.join("v.npz"), &[("t", &[5], &[0.0, 1.0, 1.0, 2.0, 3.0]), ("u", &[5], &[1.0; 5])])?;
     assert_refused!(darboux(folder, "dmd v.npz"), "Some(2)", "not evenly spaced", "row 2");
-    Ok(())
-}
-
-/// The singular values that numpy gives for other people's files.
-#[test]
-fn real_data_have_the_listed_singular_values() -> Result {
-    let Some(folder) = external("real") else { return Ok(()) };
-    for (input, expected) in [
-        ("piv_jet.npz --var u --var v --time-axis 0", &[1310.5932, 142.35148, 113.40567, 108.72048][..]),
-        ("daymet_tmax_2015.npz --time-axis 1", &[30014.579, 6257.5324, 4151.729, 2679.4556]),
-        ("pic_beam_plasma.npz --var electron", &[1.0082305e16, 1.6135932e15, 1.5923209e15]),
-        ("md_dimer.npy --time-axis 0", &[35.28692, 15.393975, 14.918714]),
-        ("heat_90.npy --time-axis 1", &[21.360532, 8.9856811, 0.12500745, 0.061137696]),
-    ] {
-        for precision in ["f32", "f64"] {
-            let fit = darboux(&folder, &format!("svd {input} --rank {} --precision {precision}", expected.len()))?;
-            for (j, sigma) in expected.iter().enumerate() {
-                assert!((number(&fit["singular_values"][j]) - sigma).abs() < 1e-7 * expected[0], "{input}: {fit}");
-            }
-        }
-    }
     Ok(())
 }

@@ -1,5 +1,9 @@
 //! Reading data, and saved models.
 
+mod formats;
+mod tables;
+pub mod writers;
+
 use std::{io::Write, path::Path};
 
 use darboux::{

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use darboux::{
-    Error, Real,
-    io::{DataFile, Input, Series},
+    Real,
+    io::{DataFile, Input, Mask, Series},
     linalg::Rank,
     snapshots::Snapshots,
 };
@@ -13,7 +13,7 @@ use crate::output::{Failure, note};
 
 #[derive(clap::Args)]
 pub struct Data {
-    /// The data file; with --runs, one for each run
+    /// The data file; or one for each snapshot, in any order; or, with --runs, one for each run
     #[arg(required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -38,26 +38,38 @@ impl Data {
     }
 
     pub fn read<T: Real>(&self) -> Result<Loaded<T>, Failure> {
+        let mut runs = vec![];
         if self.files.len() > 1 && !self.runs {
-            return Err(Failure::Usage("several files need --runs".into()));
+            runs.push(self.input.read_frames::<T>(&self.files)?);
+        } else {
+            for file in &self.files {
+                runs.extend(self.input.read_runs::<T>(file)?);
+            }
         }
-        let runs =
-            self.files.iter().map(|file| self.input.read::<T>(file).inspect(|series| note(format!("read {series}"))));
-        let runs = runs.collect::<Result<Vec<_>, _>>()?;
-        if let Some(other) = runs.iter().find(|run| run.shape != runs[0].shape) {
-            let (what, expected) = (format!("a snapshot of {:?}", other.name), runs[0].shape.clone());
-            return Err(Error::Shape { what, expected, found: other.shape.clone() }.into());
+        match &runs[..] {
+            [series] => note(format!("read {series}")),
+            _ => {
+                let count = runs.iter().map(|run| run.times.len()).sum::<usize>();
+                note(format!("read {} runs with {count} snapshots in all; the first is {}", runs.len(), runs[0]));
+            }
         }
-        let weights =
-            self.weights.as_ref().map(|path| DataFile::open(path)?.read_weights(&runs[0].shape)).transpose()?;
+        let mask = runs[0].mask();
+        runs[1..].iter().try_for_each(|run| run.require_mask(mask, "the first run"))?;
+        let weights = self.weights.as_ref().map(|path| DataFile::open(path)?.read_weights(mask.shape())).transpose()?;
+        let weights = weights.map(|weights| mask.select(weights).collect());
         Ok(Loaded { runs, weights })
     }
 }
 
 impl<T: Real> Loaded<T> {
-    /// The shape of one snapshot.
+    /// The shape of one whole snapshot.
     pub fn shape(&self) -> &[usize] {
         &self.runs[0].shape
+    }
+
+    /// The features that are missing throughout, and so are not among those of the snapshots.
+    pub fn mask(&self) -> &Mask {
+        self.runs[0].mask()
     }
 
     /// The snapshots in their order, whatever their times.

@@ -51,7 +51,8 @@ impl Dmd {
         let files = planned(self.out.as_deref(), names, &self.data.paths())?;
         let data = self.data.read::<T>()?;
         let (snapshots, start) = (data.snapshots()?, Instant::now());
-        let model = dmd::Dmd::fit(&snapshots, settings)?.with_shape(data.shape())?;
+        let (model, mask) = (dmd::Dmd::fit(&snapshots, settings)?, data.mask());
+        let model = if mask.left_out().is_empty() { model.with_shape(data.shape())? } else { model };
         let (seconds, error, rank) = (start.elapsed().as_secs_f64(), model.reconstruction_error(), model.rank());
         self.truncation.explain(rank);
         let delays = if error > POOR_FIT { suggest_delays(&snapshots, &model)? } else { None };
@@ -68,13 +69,15 @@ impl Dmd {
         let (frequencies, rates, amplitudes) =
             (model.frequencies(), model.growth_rates(), model.amplitudes().remove(0));
         if let Some([model_file, eigenvalues_file, amplitudes_file, modes_file, spectrum, pictures]) = files {
-            model.save(model_file)?;
+            model.save_masked(model_file, mask)?;
             io::write_complex_npy::<f64>(eigenvalues_file, &[rank], model.eigenvalues().iter().copied())?;
             io::write_complex_npy::<f64>(amplitudes_file, &[rank], amplitudes.iter().copied())?;
             io::write_complex_npy::<T>(
                 modes_file,
                 &[&[rank], data.shape()].concat(),
-                (0..rank).filter_map(|j| model.mode(j)).flatten(),
+                (0..rank)
+                    .filter_map(|j| model.mode(j))
+                    .flat_map(|mode| mask.restore(&mode, c64::new(f64::NAN, f64::NAN)).into_owned()),
             )?;
             let sizes = frequencies.iter().zip(&amplitudes).filter(|(f, _)| **f >= 0.0).map(|(f, b)| (*f, b.norm()));
             let sizes = Chart::new("Amplitudes", "frequency", "|b|").logarithmic().points("", sizes);
@@ -82,7 +85,7 @@ impl Dmd {
             let picture = |j: usize| {
                 plot::field(
                     &format!("Re mode {j}, frequency {:.4?}", frequencies[j]),
-                    model.basis().col(j),
+                    &mask.restore(model.basis().col(j), T::nan()),
                     data.shape(),
                 )
             };

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use darboux::{
-    Error, Real,
+    Real,
     dmd::Dmd,
     io::{self, Input},
     snapshots::Snapshots,
@@ -30,23 +30,16 @@ pub struct Forecast {
 impl Forecast {
     pub fn run<T: Real>(self) -> Result<Report, Failure> {
         io::refuse_overwrite(&self.out, self.file.iter().chain([&self.model]))?;
-        let model = Dmd::<T>::load(&self.model)?;
+        let (model, mask) = Dmd::<T>::load_masked(&self.model)?;
         let states = match &self.file {
             None => model.forecast(self.steps)?,
             Some(file) => {
-                let series = Input { sample_shape: Some(model.shape().into()), ..self.input }.read::<T>(file)?;
+                let series = Input { sample_shape: Some(mask.shape().into()), ..self.input }.read::<T>(file)?;
                 note(format!("read {series}"));
-                if series.shape != model.shape() {
-                    return Err(Error::Shape {
-                        what: "a snapshot".into(),
-                        expected: model.shape().into(),
-                        found: series.shape,
-                    }
-                    .into());
-                }
+                series.require_mask(&mask, "the model")?;
                 model.forecast_from(&Snapshots::time_in_columns(series.view()), self.steps)?
             }
         };
-        written(&self.out, &[&[self.steps], model.shape()].concat(), states.as_slice())
+        written(&self.out, &[&[self.steps], mask.shape()].concat(), &mask.restore(states.as_slice(), T::nan()))
     }
 }

@@ -17,10 +17,10 @@ impl Info {
     pub fn run(self) -> Result<Report, Failure> {
         let mut file = DataFile::open(&self.file)?;
         let mut variables = vec![];
-        for variable in file.variables().to_vec() {
+        for (index, variable) in file.variables().to_vec().into_iter().enumerate() {
             let mut entry = json!({"name": variable.name, "shape": variable.shape, "type": variable.kind});
             if variable.real {
-                let array = file.read::<f64>(&variable.name)?;
+                let (array, _) = file.read_parts::<f64>(index)?;
                 let finite = || array.as_slice_memory_order().into_iter().flatten().copied().filter(|x| x.is_finite());
                 let count = finite().count();
                 entry["min"] = json!(finite().reduce(f64::min));

@@ -43,19 +43,19 @@ impl Svd {
             let (modes, mut coefficients) = (snapshots.unweighted(u), v.cast::<f64>());
             coefficients.combine_row(&sigma, |v, sigma| v * sigma);
             io::write_npy(values_file, &[rank], &sigma)?;
-            io::write_npy(modes_file, &[&[rank], data.shape()].concat(), modes.as_slice())?;
+            io::write_npy(
+                modes_file,
+                &[&[rank], data.shape()].concat(),
+                &data.mask().restore(modes.as_slice(), T::nan()),
+            )?;
             io::write_npy(coefficients_file, &coefficients.shape(), &coefficients.to_rows())?;
             let points =
                 |first: usize, values: &[f64]| Vec::from_iter((first..).map(|j| j as f64).zip(values.iter().copied()));
             let chart = Chart::new("Singular values", "index", "σ").logarithmic().points("kept", points(0, &sigma));
             draw(&spectrum, &[chart.points("cut", points(rank, &rest)).into()], 1)?;
-            draw(
-                &pictures,
-                &Vec::from_iter(
-                    (0..rank.min(6)).map(|j| plot::field(&format!("Mode {j}"), modes.col(j), data.shape())),
-                ),
-                3,
-            )?;
+            let picture =
+                |j| plot::field(&format!("Mode {j}"), &data.mask().restore(modes.col(j), T::nan()), data.shape());
+            draw(&pictures, &Vec::from_iter((0..rank.min(6)).map(picture)), 3)?;
         }
         let rows = sigma.iter().enumerate().map(|(j, sigma)| [json!(j), json!(sigma)]);
         let object = json!({
