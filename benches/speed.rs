@@ -46,8 +46,8 @@ fn multimodal<T: Real>(criterion: &mut Criterion) {
 }
 
 fn dmd<T: Real>(criterion: &mut Criterion) {
-    let data = Wake::Full.cached(|_| ()).cast::<T>();
-    let snapshots = Snapshots::time_in_columns(data.view());
+    let data = Wake::Full.cached::<T>(|_| ());
+    let snapshots = Snapshots::time_in_rows(darboux::faer::MatRef::from_row_major_slice(&data, 151, data.len() / 151));
     let mut group = criterion.benchmark_group(format!("wake/{}", T::NAME));
     group.sample_size(20).bench_function("tall factor", |b| b.iter(|| Triangular::of(&snapshots).unwrap()));
     group.bench_function("DMD of rank 21", |b| b.iter(|| Dmd::fit(&snapshots, Rank::Count(21)).unwrap()));

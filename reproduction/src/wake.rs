@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use darboux::{
-    Matrix, Real,
+    Real,
     faer::MatRef,
     io::{self, DataFile, Input, Mask},
     plot::{self, Heatmap, Panel},
@@ -27,8 +27,7 @@ pub struct Source {
 
 /// The vorticity, `features × 151`.
 pub struct Vorticity<T> {
-    /// One snapshot a column.
-    pub values: Matrix<T>,
+    values: Vec<T>,
     /// The time step.
     pub dt: f64,
     mask: Mask,
@@ -39,7 +38,7 @@ impl Source {
     pub fn load<T: Real>(&self) -> Result<Vorticity<T>> {
         let Some(path) = &self.data else {
             let bar = indicatif::ProgressBar::new(100);
-            let values = self.size.cached(|done| bar.set_position((100.0 * done) as u64)).cast();
+            let values = self.size.cached(|done| bar.set_position((100.0 * done) as u64));
             bar.finish_and_clear();
             return Ok(Vorticity { values, dt: self.size.dt(), mask: Mask::whole(&self.size.shape()[1..]) });
         };
@@ -58,11 +57,22 @@ impl Source {
         let series = Input { variables: vec![variable.name.clone()], time_axis, dt: Some(0.2), ..Input::default() }
             .read::<T>(path)?;
         eprintln!("read {series}");
-        Ok(Vorticity { values: series.view().into(), dt: 0.2, mask: series.mask().clone() })
+        let values = series.view().col_iter().flat_map(|snapshot| snapshot.iter().copied()).collect();
+        Ok(Vorticity { values, dt: 0.2, mask: series.mask().clone() })
     }
 }
 
 impl<T: Real> Vorticity<T> {
+    /// One snapshot a column.
+    pub fn view(&self) -> MatRef<'_, T> {
+        MatRef::from_column_major_slice(&self.values, self.mask.kept(), SNAPSHOTS)
+    }
+
+    /// Snapshot `t`.
+    pub fn snapshot(&self, t: usize) -> &[T] {
+        &self.values[t * self.mask.kept()..][..self.mask.kept()]
+    }
+
     /// The picture of a field on the wake's grid, with colours that end at `limit` if one is given.
     pub fn picture(&self, title: &str, field: &[T], limit: Option<f64>) -> Panel {
         let field = &*self.mask.restore(field, T::nan());

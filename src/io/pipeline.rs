@@ -3,7 +3,7 @@
 use std::{io::Read, path::Path};
 
 use super::{
-    Error, ModelKind, Result,
+    Error, Mask, ModelKind, Result,
     archive::{Archive, Draft},
 };
 use crate::{
@@ -41,6 +41,13 @@ impl Step {
 impl<T: Real> Pipeline<T> {
     /// Saves the pipeline as safetensors. All its stages must be built in.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_masked(path, &Mask::whole(&[self.dims()[0]]))
+    }
+
+    /// The same for a pipeline of the features that `mask` keeps. The mask, which also holds the shape of a
+    /// sample, is saved with it.
+    pub fn save_masked(&self, path: impl AsRef<Path>, mask: &Mask) -> Result<()> {
+        require::size("the number of features that the mask keeps", mask.kept(), self.dims()[0])?;
         let sizes = Vec::from_iter(self.stages.iter().map(|stage| stage.dims()[1].to_string()));
         let (mut draft, mut steps) =
             (Draft::new(ModelKind::Pipeline.name(), &format!("{} > {}", self.dims()[0], sizes.join(" > "))), vec![]);
@@ -50,16 +57,21 @@ impl<T: Real> Pipeline<T> {
             steps.push((step, parts.len()));
         }
         draft.setting("stages", &steps);
-        draft.setting("shape", &self.shape);
+        draft.setting("mask", mask);
         draft.save(path.as_ref())
     }
 
     /// Loads a pipeline that was saved in either precision.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self::load_masked(path)?.0)
+    }
+
+    /// Loads a pipeline, and the mask that turns what it decodes into whole samples.
+    pub fn load_masked(path: impl AsRef<Path>) -> Result<(Self, Mask)> {
         let archive = Archive::open(path.as_ref())?;
         archive.require_kind(ModelKind::Pipeline.name())?;
-        let (shape, mut stages) = (archive.setting::<Vec<usize>>("shape")?, vec![]);
-        let mut width = shape.iter().fold(1, |size: usize, &side| size.saturating_mul(side));
+        let (mask, mut stages) = (archive.setting::<Mask>("mask")?, vec![]);
+        let mut width = if mask.is_consistent(mask.kept()) { mask.kept() } else { 0 };
         require::up_to("the number of features", width, u32::MAX as usize / 4, "the limit for a pipeline")?;
         for (index, (step, count)) in archive.setting::<Vec<(Step, usize)>>("stages")?.into_iter().enumerate() {
             let parts = (0..count)
@@ -76,6 +88,6 @@ impl<T: Real> Pipeline<T> {
             stages.push(stage);
         }
         require::at_least("the number of stages", stages.len(), 1)?;
-        Ok(Self { stages, shape })
+        Ok((Self { stages }, mask))
     }
 }

@@ -120,6 +120,11 @@ impl<'a, T: Real> Snapshots<'a, T> {
         self.mean.as_deref()
     }
 
+    /// The root of each feature's weight.
+    pub(crate) fn roots(&self) -> Option<&[f64]> {
+        self.roots.as_deref()
+    }
+
     /// Each run as `features × snapshots`, or None if they are centred or weighted.
     pub fn plain_runs(&self) -> Option<&[MatRef<'a, T>]> {
         (self.mean.is_none() && self.roots.is_none()).then_some(&self.runs)

@@ -53,13 +53,13 @@ impl<T: Real> Projection<T> {
     }
 
     /// The stage of the SVD of `features × samples` data, from which `centre` was taken off.
-    pub fn new(svd: TruncatedSvd<T>, centre: Option<&[f64]>) -> Result<Self> {
+    pub(super) fn new(svd: TruncatedSvd<T>, centre: Option<&[f64]>) -> Result<Self> {
         if svd.sigma.is_empty() {
             return Err(Error::Zero { what: "the samples, after any centring," });
         }
         let settings = Svd { center: centre.is_some(), rank: Some(svd.sigma.len() as isize), energy: None };
         let centre = centre.map_or_else(|| vec![0.0; svd.u.rows()], Vec::from);
-        require::size("the length of the centre", centre.len(), svd.u.rows())?;
+
         Ok(Self { settings, centre, basis: svd.u, sigma: svd.sigma })
     }
 
@@ -150,9 +150,9 @@ pub enum Scaling {
 
 /// `z = (x − offset) / scale`.
 pub(super) struct Scaler {
-    mode: Scaling,
-    offsets: Vec<f64>,
-    scales: Vec<f64>,
+    pub mode: Scaling,
+    pub offsets: Vec<f64>,
+    pub scales: Vec<f64>,
 }
 
 impl Scaler {

@@ -4,11 +4,12 @@ use std::{any::Any, ops::RangeBounds};
 
 use faer::MatRef;
 
-use super::{Derivative, Fitted, Stage, Step, Transform};
+use super::{Derivative, Fitted, Projection, Scaling, Stage, Step, Transform, linear::Scaler};
 use crate::{
     Real, Result,
     error::require,
-    linalg::{Matrix, require_finite},
+    linalg::{Matrix, TruncatedSvd, require_finite},
+    snapshots::Snapshots,
 };
 
 /// The most numbers in a matrix of modes, or in the output of a delay or a lift.
@@ -20,7 +21,6 @@ pub(super) const MAX_NUMBERS: usize = 1 << 29;
 /// it forwards, and decode through it backwards.
 pub struct Pipeline<T> {
     pub(crate) stages: Vec<Box<dyn Stage<T>>>,
-    pub(crate) shape: Vec<usize>,
 }
 
 impl<T: Real> Pipeline<T> {
@@ -45,7 +45,18 @@ impl<T: Real> Pipeline<T> {
             current = encoded.into_iter().zip(views).map(|(z, x)| checked(z, x)).collect::<Result<_>>()?;
             stages.push(stage);
         }
-        Ok((Self { stages, shape: vec![runs[0].ncols()] }, current))
+        Ok((Self { stages }, current))
+    }
+
+    /// The projection of an `svd` of these `snapshots`, with their centring and their weights.
+    pub fn of_svd(svd: TruncatedSvd<T>, snapshots: &Snapshots<T>) -> Result<Self> {
+        require::size("the number of features", svd.u.rows(), snapshots.features())?;
+        let Some(roots) = snapshots.roots() else {
+            return Ok(Self { stages: vec![Box::new(Projection::new(svd, snapshots.mean())?)] });
+        };
+        let offsets = snapshots.mean().map_or_else(|| vec![0.0; roots.len()], Vec::from);
+        let scaler = Scaler { mode: Scaling::Std, offsets, scales: roots.iter().map(|root| root.recip()).collect() };
+        Ok(Self { stages: vec![Box::new(scaler), Box::new(Projection::new(svd, None)?)] })
     }
 
     /// The stages.
@@ -53,7 +64,7 @@ impl<T: Real> Pipeline<T> {
         &self.stages
     }
 
-    /// The last stage of type `S`, such as [`Projection`](super::Projection) or [`Embedding`](super::Embedding).
+    /// The last stage of type `S`, such as [`Projection`] or [`Embedding`](super::Embedding).
     pub fn find<S: Stage<T>>(&self) -> Option<&S> {
         self.stages.iter().rev().find_map(|stage| (&**stage as &dyn Any).downcast_ref())
     }
@@ -61,21 +72,6 @@ impl<T: Real> Pipeline<T> {
     /// The numbers per sample that go in, and that come out.
     pub fn dims(&self) -> [usize; 2] {
         [self.stages[0].dims()[0], self.stages[self.stages.len() - 1].dims()[1]]
-    }
-
-    /// The shape of one sample: a vector, unless [`with_shape`](Self::with_shape) has said otherwise.
-    pub fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    /// Records the shape of a sample, which is saved with the pipeline.
-    pub fn with_shape(self, shape: &[usize]) -> Result<Self> {
-        require::size(
-            "the size of the shape",
-            shape.iter().fold(1, |size, side| side.saturating_mul(size)),
-            self.dims()[0],
-        )?;
-        Ok(Self { shape: shape.into(), ..self })
     }
 
     fn select(&self, range: impl RangeBounds<usize>) -> Result<&[Box<dyn Stage<T>>]> {

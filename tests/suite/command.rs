@@ -137,3 +137,56 @@ fn a_wave_is_decomposed_and_continued() -> Result {
     assert_refused!(darboux(folder, "dmd v.npz"), "Some(2)", "not evenly spaced", "row 2");
     Ok(())
 }
+
+#[test]
+fn samples_with_a_hole_go_through_a_saved_pipeline_and_back() -> Result {
+    let folder = tempfile::tempdir()?;
+    let folder = folder.path();
+    let wave =
+        Matrix::from_fn(24, 200, |i, t| if i == 7 { f64::NAN } else { (0.3 * i as f64 - 0.37 * t as f64).sin().exp() });
+    io::write_npy(folder.join("u.npy"), &[200, 4, 6], wave.as_slice())?;
+    io::write_npy(folder.join("w.npy"), &[6], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+    std::fs::write(
+        folder.join("p.toml"),
+        "[[stage]]\ntype = 'svd'\nenergy = 0.99999\n[[stage]]\ntype = 'diffusion-map'\n",
+    )?;
+    assert_eq!(darboux(folder, "dimension u.npy --time-axis 0 --out figures")?["dimension"], 1);
+    for (fit, coordinates) in
+        [("embed", "latent"), ("embed --config p.toml", "latent"), ("svd --center --weights w.npy", "coefficients")]
+    {
+        darboux(folder, &format!("{fit} u.npy --time-axis 0 --out fit"))?;
+        darboux(folder, "encode fit/model.safetensors u.npy --out z.npy")?;
+        darboux(folder, "decode fit/model.safetensors z.npy --out v.npy")?;
+        assert!(
+            relative(&load(&folder.join("z.npy"))?.1, &load(&folder.join(format!("fit/{coordinates}.npy")))?.1) < 1e-12
+        );
+        let (shape, rebuilt) = load(&folder.join("v.npy"))?;
+        assert_eq!(shape, [200, 4, 6]);
+        assert!(
+            wave.as_slice().iter().zip(rebuilt.as_slice()).all(|(x, y)| if x.is_nan() {
+                y.is_nan()
+            } else {
+                (x - y).abs() < 0.05
+            }),
+            "{fit}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn the_real_wake_is_a_circle() -> Result {
+    let (Some(real), out) = (external("real"), tempfile::tempdir()?) else { return Ok(()) };
+    std::fs::copy(real.join("cylinder_pod_re100.mat"), out.path().join("wake.mat"))?;
+    let input = "wake.mat --var alpha --time-axis 0 --range 15499::10";
+    for precision in ["f32", "f64"] {
+        for method in ["growth", "kernel"] {
+            let line = format!("dimension {input} --method {method} --neighbours 10 --precision {precision}");
+            assert_eq!(darboux(out.path(), &line)?["dimension"], 1);
+        }
+        darboux(out.path(), &format!("embed {input} --out fit --precision {precision}"))?;
+        let z = load(&out.path().join("fit/latent.npy"))?.1;
+        assert!(z.as_slice().chunks(3).all(|z| (z[1].hypot(z[2]) / 2f64.sqrt() - 1.0).abs() < 0.1));
+    }
+    Ok(())
+}

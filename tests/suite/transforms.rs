@@ -89,10 +89,10 @@ fn a_saved_pipeline_does_the_same<T: Real>() -> Result {
         .into_iter()
         .map(|step| [&invertible()[..2], &[step, Step::Polynomial { terms: 2 }], &invertible()[3..5]].concat())
     {
-        let pipeline = Pipeline::fit(&steps, &[data.view()])?.0.with_shape(&[3, 1])?;
+        let pipeline = Pipeline::fit(&steps, &[data.view()])?.0;
         pipeline.save(&path)?;
         let (loaded, z) = (Pipeline::<T>::load(&path)?, pipeline.encode(data.view(), ..)?);
-        assert_eq!((loaded.shape(), &loaded.encode(data.view(), ..)?), (&[3, 1][..], &z));
+        assert_eq!(loaded.encode(data.view(), ..)?, z);
         assert_eq!(loaded.decode(z.view(), ..)?, pipeline.decode(z.view(), ..)?);
     }
     Ok(())

@@ -27,7 +27,7 @@ struct CylinderManifold {
 impl Study for CylinderManifold {
     fn run<T: Real>(&self, report: &mut Report) -> Result {
         let wake = self.source.load::<T>()?;
-        let (tutorial, train) = (Tutorial::new(wake.values.t())?, wake.values.t().subrows(0, TRAIN));
+        let (tutorial, train) = (Tutorial::new(wake.view().transpose())?, wake.view().transpose().subrows(0, TRAIN));
         report.claims(tutorial.claims()?);
         report.claims(control::<T>(&mut seeded(self.flags.seed))?);
         report.timing("svd_diffusion_map", 1, || Ok(Pipeline::fit(&steps(), &[train]).map(drop)?))?;
@@ -67,14 +67,14 @@ fn figures<T: Real>(report: &Report, wake: &Vorticity<T>, tutorial: &Tutorial<T>
         ]
     };
     let wide = |values: &[T]| Vec::from_iter(values.iter().map(|x| x.wide()));
-    let snapshot = wide(wake.values.col(AT));
+    let snapshot = wide(wake.snapshot(AT));
     report.figure(
         "manifold_reconstruction",
         &compare("Test snapshot", snapshot, "Decoded", wide(&tutorial.decoded.row(AT - TRAIN)), 4.0),
         3,
     )?;
 
-    let scores = tutorial.pipeline.encode(wake.values.t().subrows(AT, 1), 0..1)?;
+    let scores = tutorial.pipeline.encode(wake.view().transpose().subrows(AT, 1), 0..1)?;
     let linear = tutorial.pipeline.backward_modes(scores.as_slice(), 0..1)?;
     let pictures =
         Vec::from_iter((0..linear.rows().min(6)).map(|k| wake.picture(&format!("SVD mode {k}"), &linear.row(k), None)));

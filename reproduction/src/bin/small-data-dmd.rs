@@ -22,15 +22,14 @@ struct SmallData {
 impl Study for SmallData {
     fn run<T: Real>(&self, report: &mut Report) -> Result {
         let (wake, rng) = (self.source.load::<T>()?, &mut seeded(self.flags.seed));
-        let data = wake.values.view();
+        let data = wake.view();
         let map = GapMap::of(&Snapshots::time_in_columns(data))?;
         report.claims(claims(data, &map)?);
         report.claims([strouhal(data, wake.dt)?, sensitivity::<T>(rng)?]);
         report.claims(control::<T>(rng)?);
         report.timing("gap_map", 1, || Ok(GapMap::of(&Snapshots::time_in_columns(data)).map(drop)?))?;
 
-        let fields =
-            [0, 4, 8].map(|t| wake.picture(&format!("Vorticity, snapshot {t}"), wake.values.col(t), Some(4.0)));
+        let fields = [0, 4, 8].map(|t| wake.picture(&format!("Vorticity, snapshot {t}"), wake.snapshot(t), Some(4.0)));
         report.figure("dmd_vorticity", &fields, 3)?;
         report.figure("dmd_gaps", &[plot::gaps(&map)], 1)?;
         report.figure("dmd_gap_map", &[plot::gap_map(&map, ROWS)], 1)?;

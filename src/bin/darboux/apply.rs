@@ -33,8 +33,10 @@ impl Apply {
 
     pub fn encode<T: Real>(self) -> Result<Report, Failure> {
         if io::model_kind(&self.model)? == ModelKind::Pipeline {
-            let pipeline = Pipeline::<T>::load(&self.model)?;
-            let latent = pipeline.encode(self.read(pipeline.shape())?.view().transpose(), ..)?;
+            let (pipeline, mask) = Pipeline::<T>::load_masked(&self.model)?;
+            let series = self.read(mask.shape())?;
+            series.require_mask(&mask, "the model")?;
+            let latent = pipeline.encode(series.view().transpose(), ..)?;
             return written(&self.out, &latent.shape(), &latent.to_rows());
         }
         let model = FieldAutoencoder::<T>::load(&self.model)?;
@@ -44,9 +46,13 @@ impl Apply {
 
     pub fn decode<T: Real>(self) -> Result<Report, Failure> {
         if io::model_kind(&self.model)? == ModelKind::Pipeline {
-            let pipeline = Pipeline::<T>::load(&self.model)?;
-            let samples = pipeline.decode(self.read(&pipeline.dims()[1..])?.view().transpose(), ..)?;
-            return written(&self.out, &[&[samples.rows()], pipeline.shape()].concat(), &samples.to_rows());
+            let (pipeline, mask) = Pipeline::<T>::load_masked(&self.model)?;
+            let samples = pipeline.decode(self.read(&pipeline.dims()[1..])?.to_rows()?.view(), ..)?;
+            return written(
+                &self.out,
+                &[&[samples.rows()], mask.shape()].concat(),
+                &mask.restore(&samples.to_rows(), T::nan()),
+            );
         }
         let model = FieldAutoencoder::<T>::load(&self.model)?;
         let fields = model.decode(&self.read(&[model.settings().latent])?.to_rows()?)?;

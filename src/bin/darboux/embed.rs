@@ -67,11 +67,10 @@ impl Embed {
         let seconds = start.elapsed().as_secs_f64();
         drop(busy);
 
-        let pipeline = pipeline.with_shape(data.shape())?;
         let (embedding, width) = (pipeline.find::<Embedding>(), pipeline.dims()[1]);
         if let Some([model_file, latent_file, figure]) = files {
             let values = Vec::from_iter(encoded.iter().flat_map(Matrix::to_rows));
-            pipeline.save(model_file)?;
+            pipeline.save_masked(model_file, data.mask())?;
             io::write_npy(latent_file, &[values.len() / width, width], &values)?;
             let constant = matches!(steps.last(), Some(Step::DiffusionMap(_)));
             draw(

@@ -29,7 +29,7 @@ impl Generate {
         match self.problem {
             Problem::Wake => {
                 let bar = progress_bar(100);
-                let record = self.size.cached(|done| bar.set_position((100.0 * done) as u64)).cast::<T>();
+                let record = self.size.cached::<T>(|done| bar.set_position((100.0 * done) as u64));
                 drop(bar);
                 note(format!("time is axis 0, and its step is {}", self.size.dt()));
                 written(&self.out, &self.size.shape(), record.as_slice())

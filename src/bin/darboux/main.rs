@@ -18,7 +18,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use darboux::Real;
 use output::{Failure, Report};
 
-/// Learns low-dimensional dynamics from data in .npy and .npz files.
+/// Learns low-dimensional dynamics from data in NumPy, MATLAB, HDF5, netCDF-4 and text files.
 ///
 /// The exit status is 0 when done, 1 if a fit failed, and 2 for bad input or arguments.
 #[derive(Parser)]

@@ -216,6 +216,6 @@ fn the_wake_is_found_in_a_file_laid_out_as_the_dmd_books() -> Result {
     let line = ["study".into(), "--data".into(), folder.path().join("CYLINDER_ALL.mat")];
     let source = Source::from_arg_matches(&Source::augment_args(clap::Command::new("study")).get_matches_from(line))?;
     let wake = source.load::<f32>().map_err(|error| error.to_string())?;
-    assert_eq!((wake.values.shape(), wake.values[(5, 2)]), ([89_351, 151], ((5 + 2 * 89_351) % 151) as f32));
+    assert_eq!((wake.view().shape(), wake.view()[(5, 2)]), ((89_351, 151), ((5 + 2 * 89_351) % 151) as f32));
     Ok(())
 }
