@@ -92,6 +92,11 @@ pub enum Error {
          embed them apart, or use more neighbours or a larger epsilon"
     )]
     Disconnected { components: usize, largest: Vec<usize> },
+    /// One sample lies so far from the others that a coordinate would only mark it.
+    #[error(
+        "sample {sample} lies so far out that it takes a coordinate for itself; drop it, or use the knn or variable kernel"
+    )]
+    Outlier { sample: usize },
     /// DMD was given centred snapshots.
     #[error(
         "DMD takes no centred snapshots: taking off the mean shifts the eigenvalues, and a steady part is a mode anyway"

@@ -21,7 +21,7 @@ const ENERGY: f64 = 0.9999;
 pub fn steps() -> [Step; 2] {
     let inverse = Inverse::Gmls { degree: Some(3), manifold_dimension: Some(1) };
     let map = DiffusionMap { kernel: Some(Kernel::Full), neighbours: Some(15), inverse, ..DiffusionMap::new(3) };
-    [Svd { center: true, energy: Some(ENERGY), rank: None }.into(), map.into()]
+    [Svd { center: true, energy: Some(ENERGY), rank: None, optimal: false }.into(), map.into()]
 }
 
 /// All that the tutorial computes.

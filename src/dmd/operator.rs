@@ -57,6 +57,22 @@ impl Blocks for Pairs<'_> {
     }
 }
 
+/// Eigenvalues and independent eigenvectors. A linear trend gives a double eigenvalue with a single vector;
+/// a change at rounding level splits it into two modes, whose difference is that trend.
+fn diagonalise(mut operator: Matrix<f64>) -> Result<(Vec<c64>, Matrix<f64>)> {
+    let (eigenvalues, vectors) = eigen(operator.view())?;
+    let repeated = (0..eigenvalues.len())
+        .any(|i| eigenvalues[..i].iter().any(|other| (other - eigenvalues[i]).norm() < 1e-10 * other.norm()));
+    if !repeated {
+        return Ok((eigenvalues, vectors));
+    }
+    operator.add_scaled(
+        4.0 * f64::EPSILON * operator.view().norm_max(),
+        &Matrix::gaussian(vectors.rows(), vectors.rows(), &mut crate::seeded(0)),
+    );
+    eigen(operator.view())
+}
+
 /// Eigenvalues, and their modes in real form.
 pub(super) struct Modes {
     pub eigenvalues: Vec<c64>,
@@ -101,7 +117,7 @@ pub(super) fn modes(
             Matrix::identity(n, n),
         )
     } else {
-        let (svd, rank) = truncate(x, data.scale * scale, settings.rank, (copies * features, firsts.len()), eps)?;
+        let (svd, rank) = truncate(x, data.gain / scale, settings.rank, (copies * features, firsts.len()), eps)?;
         if hurried && !gram_resolves(&svd, x.norm_l2(), settings.rank, rank) {
             return Ok(None);
         }
@@ -114,7 +130,7 @@ pub(super) fn modes(
         return Err(Error::Zero { what: "the snapshots before the last" });
     }
 
-    let (eigenvalues, vectors) = eigen(operator.view())?;
+    let (eigenvalues, vectors) = diagonalise(operator)?;
     let mix = Matrix::of_product(lift.view(), vectors.view());
     let [projected, advanced] = [x, y].map(|side| Matrix::of_product(side, mix.view()));
     let (mut miss, mut coordinates) = (projected.clone(), Matrix::zeros(k.rows(), eigenvalues.len()));

@@ -14,6 +14,10 @@ pub trait Blocks: Sync {
     fn shape(&self) -> (usize, usize);
     /// The machine epsilon of the stored numbers.
     fn eps(&self) -> f64;
+    /// The root mean square of any weights that the stored numbers are multiplied by.
+    fn gain(&self) -> f64 {
+        1.0
+    }
     /// Writes the block of `out`'s shape whose first entry is `(row, col)`.
     fn fill(&self, row: usize, col: usize, out: MatMut<f64>);
 }
@@ -68,6 +72,9 @@ impl Blocks for Transposed<'_> {
     }
     fn eps(&self) -> f64 {
         self.0.eps()
+    }
+    fn gain(&self) -> f64 {
+        self.0.gain()
     }
     fn fill(&self, row: usize, col: usize, out: MatMut<f64>) {
         self.0.fill(col, row, out.transpose_mut());

@@ -73,6 +73,7 @@ pub fn largest_eigenpairs(
         order.saturating_sub(locked),
         "what the order allows",
     )?;
+    crate::error::require::size("the length of the known vectors", known.rows(), order)?;
     let room = (3 * count).max(12 * block).max(40);
     if order <= DENSE.max(room + block + locked) {
         let mut both = known.clone();

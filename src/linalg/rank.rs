@@ -2,11 +2,12 @@
 
 use crate::{Result, error::require};
 
-/// Singular values below this many eps of the largest are rounding.
-const ROUNDING: f64 = 20.0;
+/// Singular values below so many eps of the largest are rounding: of the stored data, and of the
+/// factorisation, which is in `f64`.
+const ROUNDING: [f64; 2] = [4.0, 16.0];
 
 /// A rule for the rank of a truncated SVD. None keeps singular values at rounding level, below
-/// `20 eps σ₁`, so the rank is 0 only for a zero matrix, and can be less than a given count.
+/// `20 eps σ₁` in `f64` and `4 eps σ₁` in `f32`, so the rank is 0 only for a zero matrix, and can be less than a given count.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "io", derive(serde::Serialize, serde::Deserialize))]
 pub enum Rank {
@@ -32,7 +33,7 @@ pub enum Rank {
 
 /// The number of singular values above rounding, for data stored with the machine epsilon `eps`.
 pub fn numerical_rank(sigma: &[f64], eps: f64) -> usize {
-    above(sigma, sigma.first().map_or(0.0, |largest| ROUNDING * eps * largest))
+    above(sigma, sigma.first().map_or(0.0, |largest| (ROUNDING[0] * eps + ROUNDING[1] * f64::EPSILON) * largest))
 }
 
 fn above(sigma: &[f64], threshold: f64) -> usize {
@@ -53,13 +54,17 @@ fn above_plateau(sigma: &[f64], beta: f64) -> Option<usize> {
     // By the Marchenko-Pastur law, the median of noise is about 1 / (1 − 0.8 √β) times its lowest decile.
     let flat = |tail: &[f64]| median(tail) / tail[tail.len() * 9 / 10] < 1.5 / (1.0 - 0.8 * beta.sqrt());
     let (last, signal) = (sigma.len().checked_sub(5)?, above_noise(sigma, beta));
-    if flat(sigma) && (1..=last).contains(&signal) {
+    // Oscillations of equal strength are flatter than noise can be.
+    let rough = |k: usize| {
+        (sigma[k] / sigma[sigma.len() - 1]).ln() > 0.5 * (beta * (sigma.len() - k) as f64 / sigma.len() as f64).sqrt()
+    };
+    if flat(sigma) && (1..=last).contains(&signal) && rough(signal) {
         return Some(signal);
     }
     // A signal that takes up half the directions holds the median, but shows by its step down to the noise.
-    (sigma.len() / 3..=last)
-        .rev()
-        .find(|&k| sigma[k - 1] > 3.0 * sigma[k] && flat(&sigma[k..]) && above_noise(&sigma[k..], beta) == 0)
+    (sigma.len() / 3..=last).rev().find(|&k| {
+        sigma[k - 1] > 3.0 * sigma[k] && flat(&sigma[k..]) && rough(k) && above_noise(&sigma[k..], beta) == 0
+    })
 }
 
 fn automatic(sigma: &[f64], beta: f64, eps: f64) -> usize {

@@ -20,6 +20,8 @@ const SMALL: usize = 512;
 pub(crate) struct Compressed {
     pub coordinates: Matrix<f64>,
     pub scale: f64,
+    /// What a change of 1 in the stored numbers is in the coordinates.
+    pub gain: f64,
     /// False if `Q = I`.
     pub rotated: bool,
 }
@@ -40,7 +42,7 @@ impl Compressed {
             .is_finite()
             .then_some(())
             .ok_or(Error::Overflow { what: "the norm of the data", precision: "f64" })?;
-        Ok(Self { coordinates, scale, rotated })
+        Ok(Self { coordinates, scale, gain: a.gain() / scale, rotated })
     }
 
     fn rotates(a: &dyn Blocks) -> bool {
@@ -71,19 +73,30 @@ pub(crate) fn gram_resolves(svd: &DenseSvd, norm: f64, rule: Rank, rank: usize) 
 /// may hold no more vectors than those that are kept.
 pub(crate) fn truncate(
     k: MatRef<f64>,
-    scale: f64,
+    gain: f64,
     rule: Rank,
     shape: (usize, usize),
     eps: f64,
 ) -> Result<(DenseSvd, usize)> {
     rule.validate(shape)?;
-    let rule = if let Rank::Noise(deviation) = rule { Rank::Noise(deviation / scale) } else { rule };
+    let rule = if let Rank::Noise(deviation) = rule { Rank::Noise(deviation * gain) } else { rule };
+    // Features that are always zero, such as masked cells, have no noise and must not count as clean directions.
+    let live = |side: usize, lines: MatRef<f64>| {
+        side - if side == lines.ncols() {
+            lines.col_iter().filter(|line| line.iter().all(|x| *x == 0.0)).count()
+        } else {
+            0
+        }
+    };
+    let counted =
+        if let Rank::Count(_) = rule { shape } else { (live(shape.0, k.transpose()).max(1), live(shape.1, k).max(1)) };
+    let choose = |sigma: &[f64]| rule.choose(&sigma[..sigma.len().min(counted.0).min(counted.1)], counted, eps);
     let partial = match rule {
         Rank::Count(count) => leading_triplets(k, count)?,
         // The values alone cost a third of the whole, and then few vectors are needed.
         _ if k.nrows().min(k.ncols()) > SMALL => {
             let sigma = singular_values(k)?;
-            leading_triplets(k, rule.choose(&sigma, shape, eps)?.max(1))?.map(|mut svd| {
+            leading_triplets(k, choose(&sigma)?.max(1))?.map(|mut svd| {
                 svd.sigma = sigma;
                 svd
             })
@@ -91,7 +104,7 @@ pub(crate) fn truncate(
         _ => None,
     };
     let svd = partial.map_or_else(|| DenseSvd::of(k), Ok)?;
-    let rank = rule.choose(&svd.sigma, shape, eps)?;
+    let rank = choose(&svd.sigma)?;
     Ok((svd, rank))
 }
 
@@ -130,14 +143,14 @@ impl<T: Real> TruncatedSvd<T> {
         }
         rule.validate((m, n))?;
         let quickly = quickly && Compressed::may_hurry(a);
-        let Compressed { coordinates: k, scale, .. } = Compressed::of(a, quickly)?;
+        let Compressed { coordinates: k, scale, gain, .. } = Compressed::of(a, quickly)?;
         // The whole spectrum of a small factor is cheap, and worth seeing.
         let (svd, rank) = match rule {
             Rank::Count(_) if n <= SMALL && !quickly => {
                 let svd = DenseSvd::of(k.view())?;
                 rule.choose(&svd.sigma, (m, n), a.eps()).map(|rank| (svd, rank))?
             }
-            _ => truncate(k.view(), scale, rule, (m, n), a.eps())?,
+            _ => truncate(k.view(), gain, rule, (m, n), a.eps())?,
         };
         if quickly && !gram_resolves(&svd, k.norm(), rule, rank) {
             return Self::with(a, rule, false);

@@ -153,6 +153,10 @@ impl<T: Real> Blocks for Snapshots<'_, T> {
         T::EPS
     }
 
+    fn gain(&self) -> f64 {
+        self.roots.as_ref().map_or(1.0, |roots| crate::linalg::norm(roots) / (roots.len() as f64).sqrt())
+    }
+
     fn fill(&self, row: usize, col: usize, mut out: MatMut<f64>) {
         self.stack.fill(col, row, out.as_mut().transpose_mut());
         if let Some(mean) = &self.mean {

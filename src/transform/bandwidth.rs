@@ -108,7 +108,12 @@ impl KernelSum {
     /// The scale at which the slope is greatest, in the unit of the distances. A scan of all scales finds
     /// the highest peak, and bisection its top.
     pub(super) fn steepest(&self) -> f64 {
-        let (low, high) = (self.bins[0].0.log2().floor() - 2.0, self.largest.log2() + 2.0);
+        self.steepest_above(0.0)
+    }
+
+    /// The same among the scales from about `least` on.
+    pub(super) fn steepest_above(&self, least: f64) -> f64 {
+        let (low, high) = ((self.bins[0].0.log2().floor() - 2.0).max(least.log2()), self.largest.log2() + 2.0);
         let grid = (0..=((high - low) * 2.0) as usize).map(|k| low + k as f64 / 2.0);
         let best = grid
             .map(|exponent| (self.slope_at(exponent.exp2()), exponent))

@@ -6,7 +6,7 @@ use super::{
     Inverse, KernelSum,
     dimension::growth,
     embedding::Chart,
-    graph::{links, require_connected},
+    graph::{components, links, require_connected},
     points::Points,
     step::exactly,
 };
@@ -22,6 +22,12 @@ const FULL: [usize; 2] = [3000, 20_000];
 const BROKEN: f64 = 20.0;
 /// An automatic bandwidth grows until links with exponents below this join the points.
 const FIRM: f64 = 6.0;
+/// How often an automatic bandwidth is doubled to take in an outlier.
+const MAX_DOUBLINGS: usize = 7;
+/// This many separate parts count as clumps.
+const MIN_CLUMPS: usize = 8;
+/// The least that the Nyström formula of a variable bandwidth divides by; beyond the data it would reach 0.
+const LEAST_DIVISOR: f64 = 0.25;
 
 /// The entries of the kernel that a diffusion map keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +148,40 @@ pub(super) struct Diffusion {
 
 impl Diffusion {
     /// With `k` neighbours in the kernel, unless that is full.
+    ///
+    /// A point far out in a tail hangs by little weight, and takes a leading coordinate for itself. An
+    /// automatic bandwidth is doubled until none does.
     pub fn fit(settings: &DiffusionMap, points: &Points, k: usize) -> Result<Self> {
+        let mut diffusion = Self::solve(settings, points, k, 0.0)?;
+        for doublings in 0.. {
+            let spike = diffusion.spike().filter(|_| settings.epsilon.is_none() && diffusion.adaptive.is_none());
+            let Some(point) = spike else { break };
+            if doublings == MAX_DOUBLINGS {
+                return Err(Error::Outlier { sample: points.samples[point] });
+            }
+            diffusion = Self::solve(settings, points, k, 8.0 * diffusion.epsilon)
+                .or(Err(Error::Outlier { sample: points.samples[point] }))?;
+        }
+        Ok(diffusion)
+    }
+
+    /// The point at the peak of the second or third coordinate, if that rests on few points: fewer than 20,
+    /// and than 2% of all.
+    fn spike(&self) -> Option<usize> {
+        (1..self.eigenvalues.len().min(3)).find_map(|k| {
+            let psi = self.eigenvectors.row(k);
+            let mean = psi.iter().sum::<f64>() / psi.len() as f64;
+            let squares = Vec::from_iter(psi.iter().map(|psi| (psi - mean).powi(2)));
+            let support =
+                squares.iter().sum::<f64>().powi(2) / squares.iter().map(|square| square * square).sum::<f64>();
+            (0..squares.len())
+                .max_by(|&a, &b| squares[a].total_cmp(&squares[b]))
+                .filter(|_| support < (0.02 * squares.len() as f64).min(20.0))
+        })
+    }
+
+    /// One fit, in which an automatic scale `4ε` is at least `least`.
+    fn solve(settings: &DiffusionMap, points: &Points, k: usize, least: f64) -> Result<Self> {
         let (count, near, kernel) =
             (points.cloud.count(), &points.neighbours, settings.kernel_for(points.cloud.count()));
         require::at_most("the number of coordinates", settings.dimensions, count, "the number of distinct points")?;
@@ -181,23 +220,32 @@ impl Diffusion {
         } else {
             links(near, k)
         };
-        let within = |matrix: &Symmetric, limit: f64| {
-            require_connected(matrix, |i, j, square| square.abs() <= limit * b[i] * b[j])
-        };
-        let scale = match (settings.epsilon, kernel) {
-            (Some(epsilon), _) => 4.0 * epsilon / points.frame.scale / points.frame.scale,
-            (None, Kernel::Full) => KernelSum::of_all_pairs(&points.cloud).steepest(),
-            (None, _) => {
-                // Sparse tails would otherwise come loose, and each take up a coordinate.
-                let mut scale = sum(&b, if kernel == Kernel::Knn { k } else { k - 1 }).steepest();
-                while within(&matrix, FIRM * scale).is_err() {
-                    within(&matrix, f64::INFINITY)?;
-                    scale *= 2.0;
-                }
-                scale
+        let within = |limit: f64| components(&matrix, |i, j, square| square.abs() <= limit * b[i] * b[j]);
+        let scale = if let Some(epsilon) = settings.epsilon {
+            4.0 * epsilon / points.frame.scale / points.frame.scale
+        } else {
+            // A full kernel would bridge any gap at some scale. It may do so between many small clumps, which
+            // are then the samples of a manifold, but not between a few parts.
+            let parts = if kernel == Kernel::Full {
+                components(&links(near, k.max(count.min(8))), |_, _, _| true)
+            } else {
+                within(f64::INFINITY)
+            };
+            if kernel != Kernel::Full || parts.len() < MIN_CLUMPS {
+                require_connected(&parts)?;
             }
+            let curve = if kernel == Kernel::Full {
+                KernelSum::of_all_pairs(&points.cloud)
+            } else {
+                sum(&b, if kernel == Kernel::Knn { k } else { k - 1 })
+            };
+            let mut scale = curve.steepest().max(least);
+            while within(FIRM * scale).len() > 1 {
+                scale *= 2.0;
+            }
+            if parts.len() > 1 { curve.steepest_above(scale).max(scale) } else { scale }
         };
-        within(&matrix, BROKEN * scale)?;
+        require_connected(&within(BROKEN * scale))?;
 
         // Tiny weights become 0, since the factorisation would drown in subnormal numbers.
         let weight = |exponent: f64| if exponent > 100.0 { 0.0 } else { (-exponent).exp() };
@@ -282,14 +330,18 @@ impl Chart for Diffusion {
         for (&j, p) in indices.iter().zip(&p) {
             z.iter_mut().zip(self.eigenvectors.col(j as usize)).for_each(|(z, psi)| *z += p * psi);
         }
-        let divisor = |m: usize| if b == 1.0 { self.eigenvalues[m] } else { 1.0 + b * b * (self.eigenvalues[m] - 1.0) };
+        let divisor = |m: usize| {
+            if b == 1.0 { self.eigenvalues[m] } else { (1.0 + b * b * (self.eigenvalues[m] - 1.0)).max(LEAST_DIVISOR) }
+        };
         if let Some(slopes) = slopes {
             *slopes = Matrix::from_fn(z.len(), p.len(), |m, k| {
                 -rate(k) * p[k] * (self.eigenvectors[(m, indices[k] as usize)] - z[m]) / divisor(m)
             });
             for m in 0..z.len() {
                 let through_weights: f64 = (0..p.len()).map(|k| -slopes[(m, k)] * squares[k]).sum();
-                let by_bandwidth = through_weights - 2.0 * z[m] * (divisor(m) - 1.0) / divisor(m).powi(2);
+                let through_divisor =
+                    if divisor(m) > LEAST_DIVISOR { 2.0 * (divisor(m) - 1.0) / divisor(m).powi(2) } else { 0.0 };
+                let by_bandwidth = through_weights - z[m] * through_divisor;
                 by_square.iter().enumerate().for_each(|(k, slope)| slopes[(m, k)] += by_bandwidth * slope);
             }
         }

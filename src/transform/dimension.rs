@@ -3,11 +3,15 @@
 use faer::MatRef;
 use rayon::prelude::*;
 
-use super::{KernelSum, points::Points};
+use super::{
+    KernelSum,
+    graph::{components, links},
+    points::Points,
+};
 use crate::{
     Real, Result,
     error::require,
-    linalg::{Compressed, Matrix, Neighbours, require_finite, singular_values},
+    linalg::{Compressed, Matrix, Neighbours, Transposed, require_finite, singular_values},
     snapshots::Snapshots,
 };
 
@@ -18,7 +22,7 @@ const ALL_PAIRS: usize = 10_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Estimator {
-    /// From how the distance grows between the 4th and the 10th neighbour, rounded to the nearest whole number
+    /// From how the distance grows from the nearer to the farther of 10 neighbours, rounded to the nearest whole number
     #[default]
     Growth,
     /// The greatest slope of the kernel sum, rounded up only within 0.2; too low with few neighbours
@@ -36,6 +40,9 @@ pub struct Dimension {
     pub points: usize,
     /// The other points that each was compared with.
     pub neighbours: usize,
+    /// The parts that the graph of ten neighbours falls into. Many small ones are clumps, such as a period
+    /// that is sampled again and again with noise, and the estimate is then that of the noise.
+    pub components: usize,
     /// The curve that the kernel estimator reads, on those neighbours.
     pub curve: KernelSum,
 }
@@ -52,18 +59,22 @@ fn points<T: Real>(data: MatRef<T>, count: impl Fn(usize) -> usize) -> Result<(P
     Ok((Points::new(&coordinates.t(), count)?, scale))
 }
 
-/// For a uniform density in `d` dimensions, the mean of `ln(r_k / r_j)` is `(1/j + … + 1/(k−1)) / d`, where
-/// `r_k` is the distance to the `k`-th neighbour (Levina and Bickel, NIPS 2004). Starting at `j ≈ 0.4 k`
-/// keeps noise and evenly spaced samples from mattering much.
+/// For a uniform density in `d` dimensions, the mean of `d ln r_j` is `1 + 1/2 + … + 1/(j−1)` plus a
+/// constant, where `r_j` is the distance to the `j`-th neighbour (Levina and Bickel, NIPS 2004). This compares
+/// the last fifth of `k` neighbours with those from `0.3 k` to `0.6 k`. Leaving out the nearest keeps noise
+/// from mattering much, and taking several evens out the ties of a regular grid.
 pub(super) fn growth(neighbours: &Neighbours, k: usize) -> f64 {
     if k < 2 {
         return 1.0;
     }
-    let j = if k >= 5 { 2 * (k / 5) } else { k / 2 };
-    let ratios = (0..neighbours.queries()).map(|i| (neighbours.of(i).1[k] / neighbours.of(i).1[j]).ln() / 2.0);
+    let (near, far) = ((3 * k).div_ceil(10)..3 * k / 5 + 1, k + 1 - k.div_ceil(5)..k + 1);
+    let rise = |f: &dyn Fn(usize) -> f64| {
+        far.clone().map(f).sum::<f64>() / far.len() as f64 - near.clone().map(f).sum::<f64>() / near.len() as f64
+    };
+    let measured: f64 = (0..neighbours.queries()).map(|i| rise(&|j| neighbours.of(i).1[j].ln() / 2.0)).sum();
     // Where all distances are equal, the points are the corners of a simplex.
-    ((j..k).map(|i| 1.0 / i as f64).sum::<f64>() * neighbours.queries() as f64 / ratios.sum::<f64>())
-        .min((neighbours.queries() - 1) as f64)
+    let count = neighbours.queries() as f64;
+    (rise(&|j| (1..j).map(|i| 1.0 / i as f64).sum()) * count / measured.max(0.0)).min(count - 1.0)
 }
 
 /// The intrinsic dimension of the rows of `data`, from so many `neighbours` of each.
@@ -76,15 +87,17 @@ pub fn dimension<T: Real>(data: MatRef<T>, estimator: Estimator, neighbours: Opt
         Estimator::Kernel => neighbours.unwrap_or(if points > ALL_PAIRS { 64 } else { points - 1 }),
     };
     let all_pairs = |points: usize| estimator == Estimator::Kernel && others(points) == points - 1;
-    let (points, unit) = points(data, |points| if all_pairs(points) { 8 } else { others(points).saturating_add(1) })?;
+    let (points, unit) =
+        points(data, |points| if all_pairs(points) { 11 } else { others(points).saturating_add(1).max(11) })?;
     let (count, k) = (points.cloud.count(), others(points.cloud.count()));
     require::up_to("the number of neighbours", k, count - 1, "the number of other distinct points")?;
     let mut curve = match all_pairs(count) {
         true => KernelSum::of_all_pairs(&points.cloud),
         false => KernelSum::new(count, |range, bins| {
-            range.for_each(|i| points.neighbours.of(i).1[1..].iter().for_each(|&square| bins.add(square)))
+            range.for_each(|i| points.neighbours.of(i).1[1..=k].iter().for_each(|&square| bins.add(square)))
         }),
     };
+    let components = components(&links(&points.neighbours, 11.min(count)), |_, _, _| true).len();
     curve.unit = unit * points.frame.scale;
     let (raw, slack) =
         if estimator == Estimator::Kernel { (curve.peak().1, 0.2) } else { (growth(&points.neighbours, k), 0.5) };
@@ -93,6 +106,7 @@ pub fn dimension<T: Real>(data: MatRef<T>, estimator: Estimator, neighbours: Opt
         raw,
         points: count,
         neighbours: k,
+        components,
         curve,
     })
 }
@@ -129,14 +143,8 @@ pub fn local_pca<T: Real>(data: MatRef<T>, neighbours: Option<usize>) -> Result<
     };
     let mean = average(&|_, sigma| sigma);
     let deviation = average(&|j, sigma| (sigma - mean[j]).powi(2)).into_iter().map(f64::sqrt).collect();
-    let global = singular_values(
-        Compressed::of(&x.t(), false)
-            .map(|mut k| {
-                k.coordinates.scale(k.scale);
-                k.coordinates
-            })?
-            .view(),
-    )?;
+    let centred = Compressed::of(&Transposed(&Snapshots::time_in_columns(x.view()).centred()), false)?;
+    let global = singular_values(centred.coordinates.view())?.iter().map(|sigma| sigma * centred.scale).collect();
     let [mean, deviation, global] =
         [mean, deviation, global].map(|values| values.iter().map(|sigma| sigma * unit * frame.scale).collect());
     Ok(LocalPca { mean, deviation, global })

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How a kernel stage decodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(
     feature = "io",
     derive(serde::Serialize, serde::Deserialize),
@@ -39,7 +39,10 @@ pub enum Inverse {
     },
     /// The linear map that fits the training data best. It is poor on curved data.
     #[cfg_attr(feature = "io", serde(alias = "pinv"))]
-    PseudoInverse {},
+    PseudoInverse {
+        /// Directions of the coordinates below this part of the largest are left out; by default only rounding.
+        rcond: Option<f64>,
+    },
 }
 
 impl Default for Inverse {
@@ -150,7 +153,9 @@ impl Embedding {
                 let dimension = manifold_dimension.unwrap_or(estimate);
                 [dimension, degree.unwrap_or(if terms(2, dimension) <= k { 2 } else { 1 })]
             }
-            Inverse::PseudoInverse {} => [estimate, 1],
+            Inverse::PseudoInverse { rcond } => {
+                require::fraction("rcond", rcond.unwrap_or(0.0)).map(|()| [estimate, 1])?
+            }
         };
         let Points { frame, cloud, samples, .. } = points;
         let stage = Self {
@@ -284,10 +289,9 @@ impl Embedding {
 
     /// `C` in the frame of the points, if the inverse is linear.
     fn linear(&self) -> Result<Option<&Matrix<f64>>> {
-        if let Inverse::Gmls { .. } = Self::settings(&self.step).0 {
-            return Ok(None);
-        }
-        lazily(&self.linear, || regression(self.coordinates.t(), self.cloud.points().t(), f64::EPSILON)).map(Some)
+        let Inverse::PseudoInverse { rcond } = Self::settings(&self.step).0 else { return Ok(None) };
+        lazily(&self.linear, || regression(self.coordinates.t(), self.cloud.points().t(), rcond.unwrap_or(0.0)))
+            .map(Some)
     }
 
     /// `rows · modes · factor`.

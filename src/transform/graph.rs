@@ -39,8 +39,8 @@ pub(super) fn links(neighbours: &Neighbours, count: usize) -> Symmetric {
     Symmetric::Sparse { starts, rows, values }
 }
 
-/// [`Error::Disconnected`] unless the entries that `link(row, column, value)` admits join all points.
-pub(super) fn require_connected(graph: &Symmetric, link: impl Fn(usize, usize, f64) -> bool) -> Result<()> {
+/// The sizes of the parts that are joined by the entries which `link(row, column, value)` admits, largest first.
+pub(super) fn components(graph: &Symmetric, link: impl Fn(usize, usize, f64) -> bool) -> Vec<usize> {
     let (mut seen, mut sizes, mut open) = (vec![false; graph.order()], vec![], vec![]);
     for start in 0..graph.order() {
         if !std::mem::replace(&mut seen[start], true) {
@@ -59,6 +59,11 @@ pub(super) fn require_connected(graph: &Symmetric, link: impl Fn(usize, usize, f
         }
     }
     sizes.sort_unstable_by(|a, b| b.cmp(a));
+    sizes
+}
+
+/// [`Error::Disconnected`] unless these are the sizes of one part.
+pub(super) fn require_connected(sizes: &[usize]) -> Result<()> {
     if sizes.len() == 1 {
         Ok(())
     } else {

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::{
     Inverse,
     embedding::Chart,
-    graph::{links, require_connected},
+    graph::{components, links, require_connected},
     points::Points,
     step::exactly,
 };
@@ -63,7 +63,7 @@ impl Geodesics {
             "one less than the distinct points",
         )?;
         let mut graph = links(&points.neighbours, k + 1);
-        require_connected(&graph, |_, _, _| true)?;
+        require_connected(&components(&graph, |_, _, _| true))?;
         graph.map(|_, _, square| square.abs().sqrt());
         let mut paths = Matrix::try_zeros(count, count)?;
         paths.as_mut_slice().par_chunks_mut(count).enumerate().for_each(|(source, lengths)| {

@@ -180,10 +180,10 @@ impl<T: Real> Stage<T> for Lift {
     }
 }
 
-/// The `C` of least norm that minimises `‖Z C − X‖`, for a `Z` known to the precision `eps`.
-pub(super) fn regression(z: MatRef<f64>, x: MatRef<f64>, eps: f64) -> Result<Matrix<f64>> {
+/// The `C` of least norm that minimises `‖Z C − X‖`, without the directions of `Z` below `rcond σ₁`.
+pub(super) fn regression(z: MatRef<f64>, x: MatRef<f64>, rcond: f64) -> Result<Matrix<f64>> {
     let TruncatedSvd { u, sigma, mut v, .. } = TruncatedSvd::<f64>::of(&z, Rank::Energy(1.0))?;
-    let rank = crate::linalg::numerical_rank(&sigma, eps);
+    let rank = sigma.partition_point(|value| *value > rcond * sigma[0]);
     v.combine_row(&sigma, |v, sigma| v / sigma);
     Ok(Matrix::of_product(v.view().subcols(0, rank), Matrix::of_product(u.t().subrows(0, rank), x).view()))
 }
@@ -213,7 +213,7 @@ impl<T: Real> Transform<T> for FunctionLift<T> {
             .try_for_each(|run| require::size("the length of a lifted sample", run.cols(), encoded[0].cols()))?;
         let (z, x) =
             (gathered(&Stack::new(encoded.iter().map(Matrix::view).collect())), gathered(&Stack::new(runs.to_vec())));
-        let decoder = regression(z.view(), x.view(), T::EPS)?.cast();
+        let decoder = regression(z.view(), x.view(), 4.0 * T::EPS)?.cast();
         Ok(Fitted { stage: Box::new(Self { decoder, ..self.clone() }), encoded })
     }
 }

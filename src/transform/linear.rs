@@ -13,7 +13,7 @@ use crate::{
 
 /// The settings of an SVD stage: `z = Vᵀ(x − c)` and `x = V z + c`. Scores are not whitened.
 ///
-/// With neither `rank` nor `energy`, [`Rank::Auto`] decides.
+/// With none of `rank`, `energy` and `optimal`, [`Rank::Auto`] decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "io", derive(serde::Serialize, serde::Deserialize), serde(default, deny_unknown_fields))]
 pub struct Svd {
@@ -24,6 +24,8 @@ pub struct Svd {
     pub rank: Option<isize>,
     /// Keeps the fewest directions that hold this fraction of the energy.
     pub energy: Option<f64>,
+    /// Keeps the directions above the threshold of [`Rank::GavishDonoho`].
+    pub optimal: bool,
 }
 
 /// A fitted SVD stage.
@@ -39,6 +41,8 @@ impl<T: Real> Projection<T> {
         let snapshots = Snapshots::from_runs(runs.iter().map(|run| run.transpose()).collect())?;
         let rule = match (settings.rank, settings.energy) {
             (Some(_), Some(_)) => return Err(Error::Exclusive { first: "rank", second: "energy" }),
+            (None, None) if settings.optimal => Rank::GavishDonoho,
+            _ if settings.optimal => return Err(Error::Exclusive { first: "optimal", second: "rank` or `energy" }),
             (Some(rank @ 0..), _) => Rank::Count(rank.unsigned_abs()),
             (Some(rank), _) => Rank::Count(snapshots.count().min(snapshots.features()).saturating_add_signed(rank)),
             (_, energy) => energy.map_or(Rank::Auto, Rank::Energy),
@@ -57,7 +61,8 @@ impl<T: Real> Projection<T> {
         if svd.sigma.is_empty() {
             return Err(Error::Zero { what: "the samples, after any centring," });
         }
-        let settings = Svd { center: centre.is_some(), rank: Some(svd.sigma.len() as isize), energy: None };
+        let settings =
+            Svd { center: centre.is_some(), rank: Some(svd.sigma.len() as isize), energy: None, optimal: false };
         let centre = centre.map_or_else(|| vec![0.0; svd.u.rows()], Vec::from);
 
         Ok(Self { settings, centre, basis: svd.u, sigma: svd.sigma })

@@ -59,15 +59,25 @@ impl Points {
         require::at_least("the number of features", data.shape().1, 1)?;
         require_finite(data)?;
         let mut points = gathered(&Transposed(data));
-        let (total, mut centre) = (points.cols(), vec![0.0; points.rows()]);
-        (0..total).for_each(|j| centre.iter_mut().zip(points.col(j)).for_each(|(mean, x)| *mean += x / total as f64));
-        let spread = |j| points.col(j).iter().zip(&centre).fold(0.0, |most: f64, (x, mean)| most.max((x - mean).abs()));
-        let scale = (0..total).map(spread).fold(f64::MIN_POSITIVE, f64::max).log2().floor().exp2();
-        scale.is_finite().then_some(()).ok_or(Error::Overflow { what: "the spread of the data", precision: "f64" })?;
+        // Medians, so that one wild sample cannot shrink all others to a point.
+        let median = |mut values: Vec<f64>| {
+            let middle = values.len() / 2;
+            *values.select_nth_unstable_by(middle, f64::total_cmp).1
+        };
+        let total = points.cols();
+        let centre = Vec::from_iter(
+            (0..points.rows())
+                .map(|i| median((0..total).step_by(total.div_ceil(15)).map(|j| points[(i, j)]).collect())),
+        );
+        let spreads = Vec::from_iter((0..total).map(|j| {
+            points.col(j).iter().zip(&centre).fold(0.0, |most: f64, (x, middle)| most.max((x - middle).abs()))
+        }));
+        let (widest, usual) = (f64::largest(&spreads).max(f64::MIN_POSITIVE), median(spreads));
+        let scale = if usual > 0.0 { usual.max(f64::MIN_POSITIVE) } else { widest }.log2().floor().exp2();
+        widest.is_finite().then_some(()).ok_or(Error::Overflow { what: "the spread of the data", precision: "f64" })?;
         let frame = Frame { centre, scale };
         frame.normalise(&mut points);
-        let mut radii = Vec::from_iter((0..total).map(|j| f64::dot(points.col(j), points.col(j))));
-        let typical = radii.select_nth_unstable_by(total / 2, f64::total_cmp).1.sqrt();
+        let typical = median((0..total).map(|j| f64::dot(points.col(j), points.col(j))).collect()).sqrt();
         let same = (SAME * typical + 2.0 * data.eps() * norm(&frame.centre) / scale).powi(2);
 
         let (mut cloud, mut samples) = (Cloud::new(points)?, Vec::from_iter(0..total));

@@ -201,6 +201,16 @@ fn degenerate_series_give_an_answer_or_an_error<T: Real>() -> Result {
     // A ramp has a double eigenvalue with one eigenvector.
     let ramp = fit(&series::<T>(1, 40, |_, t| 1.0 + t), Settings { delays: 1, ..Settings::default() })?;
     assert!((ramp.forecast(1)?[(0, 0)].wide() - 41.0).abs() < 1e4 * T::EPS.sqrt());
+    assert!(fit(&series::<T>(2, 50, |i, t| if i == 0.0 { t } else { 1.0 }), Rank::Auto)?.reconstruction_error() < 1e-5);
+    // Equal oscillations on a large mean are no noise.
+    let tones = |i: f64, t: f64| {
+        if i == 8.0 {
+            30.0
+        } else {
+            ([0.3, 0.7, 1.1, 1.9][i as usize / 2] * t - i % 2.0 * std::f64::consts::FRAC_PI_2).cos()
+        }
+    };
+    assert_eq!(fit(&series::<T>(9, 200, tones), Rank::Auto)?.rank(), 9);
     let growing = fit(&series::<T>(1, 60, |_, t| t.exp2()), Rank::Auto)?;
     assert_refused!(growing.forecast(2000), "growing mode", "overflows");
     assert_refused!(fit(&Matrix::<T>::zeros(9, 4), Rank::Auto), "all zero");

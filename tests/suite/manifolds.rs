@@ -19,6 +19,7 @@ in_both_precisions!(
     repeated_samples_count_once,
     separate_parts_are_reported,
     far_points_do_no_harm,
+    tails_and_clumps_do_not_take_over,
 );
 
 /// Uniform samples of the unit sphere of this dimension.
@@ -85,6 +86,7 @@ fn the_default_estimator_finds_known_dimensions<T: Real>() -> Result {
     let estimate =
         |data: darboux::faer::MatRef<T>| dimension(data, Estimator::default(), None).map(|estimate| estimate.dimension);
     assert_eq!(estimate(wake().cast().t())?, 1);
+    assert_eq!(estimate(Matrix::from_fn(2500, 2, |i, j| T::of([i % 50, i / 50][j] as f64)).view())?, 2);
     property(5, 500..3000usize, |count, rng| {
         for dimension in 1..=5 {
             assert_eq!(estimate(sphere(dimension, count.max(1000), rng).view())?, dimension);
@@ -148,7 +150,7 @@ fn repeated_samples_count_once<T: Real>() -> Result {
 }
 
 fn separate_parts_are_reported<T: Real>() -> Result {
-    let data = circle::<T>(201, |i| 50.0 * (i % 2) as f64);
+    let data = circle::<T>(201, |i| 3.5 * (i % 2) as f64);
     for step in [
         with(Kernel::Knn, 10, 3).into(),
         with(Kernel::Full, 10, 3).into(),
@@ -168,7 +170,7 @@ fn far_points_do_no_harm<T: Real>() -> Result {
         let z = pipeline.encode(Matrix::from_row(&[T::of(distance), T::zero()]).view(), ..)?;
         assert!((z[(0, 0)].wide() - 1.0).abs() < 1e-6 && z.norm() < 10.0);
     }
-    let outlier = circle::<T>(500, |i| if i == 0 { 1e4 } else { 0.0 });
+    let outlier = circle::<T>(500, |i| if i == 0 { 1e20 } else { 0.0 });
     assert_eq!(dimension(outlier.view(), Estimator::Kernel, Some(10))?.dimension, 1);
     // A cloud of five dimensions takes the solver without a factorisation, and has loose tails.
     let eigenvalues = embed(&Matrix::<T>::gaussian(3500, 5, &mut seeded(0)), DiffusionMap::new(3))?
@@ -176,5 +178,29 @@ fn far_points_do_no_harm<T: Real>() -> Result {
         .find()
         .map(Embedding::eigenvalues);
     assert!(eigenvalues.is_some_and(|mu| 0.5 < mu[2] && mu[1] < 1.0 - 1e-4));
+    Ok(())
+}
+
+fn tails_and_clumps_do_not_take_over<T: Real>() -> Result {
+    property(4, 1..3usize, |dimensions, rng| {
+        let z = embed(&Matrix::<T>::gaussian(500, dimensions, rng), DiffusionMap::new(3))?.1;
+        assert!(T::largest(z.col(1)).wide() < 0.5 * norm(z.col(1)));
+        Ok(())
+    })?;
+    assert_refused!(embed(&circle::<T>(300, |i| if i == 17 { 30.0 } else { 0.0 }), DiffusionMap::new(3)), "sample 17");
+    let mut clumps = Matrix::from_fn(600, 2, |t, j| T::of((TAU * (t as f64 / 30.0 - j as f64 / 4.0)).cos()));
+    clumps.add_scaled(T::of(1e-4), &Matrix::gaussian(600, 2, &mut seeded(0)));
+    let z = embed(&clumps, DiffusionMap { neighbours: Some(15), ..DiffusionMap::new(3) })?.1;
+    assert!((0..600).all(|t| (z[(t, 1)].hypot(z[(t, 2)]).wide() - 2f64.sqrt()).abs() < 0.01));
+    assert_eq!(dimension(clumps.view(), Estimator::Growth, None)?.components, 30);
+    let variable = embed(&circle::<T>(300, |_| 0.0), with(Kernel::Variable, 24, 3))?.0;
+    assert!(
+        variable
+            .encode(Matrix::from_fn(2000, 2, |i, j| T::of((i * j) as f64 / 500.0)).view(), ..)?
+            .view()
+            .norm_max()
+            .wide()
+            < 6.0
+    );
     Ok(())
 }

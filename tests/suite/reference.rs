@@ -122,8 +122,11 @@ fn linear_stages_and_lifts_agree<T: Real>() -> Result {
         reference.get::<f64>("fractions")?.as_slice().iter().zip(reference.get::<f64>("rank_upstream")?.as_slice())
     {
         // DyMAD keeps one direction less than the fraction needs.
-        let pipeline =
-            Pipeline::fit(&[Svd { center: true, energy: Some(fraction), rank: None }.into()], &[x.view()])?.0;
+        let pipeline = Pipeline::fit(
+            &[Svd { center: true, energy: Some(fraction), rank: None, optimal: false }.into()],
+            &[x.view()],
+        )?
+        .0;
         assert_eq!(pipeline.dims()[1] as f64, short + 1.0);
     }
     let centred = darboux::snapshots::Snapshots::time_in_rows(x.view()).centred();
@@ -137,7 +140,7 @@ fn gmls(degree: usize, dimension: usize) -> Inverse {
 }
 
 fn the_tutorial_pipeline_agrees<T: Real>() -> Result {
-    let svd = Svd { center: true, rank: Some(13), energy: None };
+    let svd = Svd { center: true, rank: Some(13), energy: None, optimal: false };
     Reference::open("wave")?.diffusion::<T>(
         &[svd.into()],
         DiffusionMap { neighbours: Some(15), inverse: gmls(3, 1), ..DiffusionMap::new(3) },
@@ -150,8 +153,11 @@ fn the_neighbour_kernel_and_isomap_agree<T: Real>() -> Result {
         DiffusionMap { kernel: Some(Kernel::Knn), neighbours: Some(24), inverse: gmls(2, 2), ..DiffusionMap::new(5) };
     reference.diffusion::<T>(&[], map)?;
     let (train, test) = (reference.get::<T>("x_train")?, reference.get::<T>("x_test")?);
-    let linear =
-        Pipeline::fit(&[DiffusionMap { inverse: Inverse::PseudoInverse {}, ..map }.into()], &[train.view()])?.0;
+    let linear = Pipeline::fit(
+        &[DiffusionMap { inverse: Inverse::PseudoInverse { rcond: None }, ..map }.into()],
+        &[train.view()],
+    )?
+    .0;
     reference.expect("x_rec_pinv", &linear.decode(linear.encode(test.view(), ..)?.view(), ..)?, 1e-6)?;
     let (isomap, encoded) = Pipeline::fit(&[Isomap::default().into()], &[train.view()])?;
     let signs = reference.signs("isomap_train", &encoded[0])?;

@@ -120,6 +120,20 @@ fn the_default_rank_is_right_on_clean_and_noisy_data<T: Real>() -> Result {
 }
 
 fn rank_rules_handle_their_edges<T: Real>() -> Result {
+    // Neither masked features nor the units of the weights change what is noise.
+    let mut noisy = with_spectrum(40, 200, &[30.0, 20.0, 10.0], &mut seeded(4));
+    noisy.add_scaled(0.05, &Matrix::gaussian(40, 200, &mut seeded(5)));
+    noisy.scale_rows(&Vec::from_iter((0..40).map(|i| f64::from(i % 4 > 0))));
+    let noisy = noisy.cast::<T>();
+    for (weight, rule) in [(1.0, Rank::Auto), (1e-4, Rank::Noise(0.05)), (100.0, Rank::Noise(0.05))] {
+        assert_eq!(
+            TruncatedSvd::<T>::of(&Snapshots::time_in_columns(noisy.view()).weighted(&[weight; 40])?, rule)?
+                .sigma
+                .len(),
+            3
+        );
+    }
+
     let mut a = with_spectrum(50, 9, &[4.0, 2.0, 1.0], &mut seeded(3)).cast::<T>();
     let rank = |a: &Matrix<T>, rule| TruncatedSvd::<T>::of(&a.view(), rule).map(|svd| svd.sigma.len());
     assert_eq!(

@@ -15,7 +15,7 @@ in_both_precisions!(
 
 fn invertible() -> Vec<Step> {
     vec![
-        Svd { center: true, energy: Some(1.0), rank: None }.into(),
+        Svd { center: true, energy: Some(1.0), rank: None, optimal: false }.into(),
         Step::Scaler { mode: Scaling::Std },
         Step::Scaler { mode: Scaling::Symmetric },
         Step::AddOne {},
@@ -64,7 +64,7 @@ fn modes_match_finite_differences() -> Result {
         let pairs = (0..point.len()).map(|i| Ok([at(i, 1e-6)?, at(i, -1e-6)?])).collect::<Result<Vec<_>>>()?;
         Ok(Matrix::from_fn(point.len(), pairs[0][0].len(), |i, j| (pairs[i][0][j] - pairs[i][1][j]) / 2e-6))
     };
-    let linear = DiffusionMap { inverse: Inverse::PseudoInverse {}, ..DiffusionMap::new(3) };
+    let linear = DiffusionMap { inverse: Inverse::PseudoInverse { rcond: None }, ..DiffusionMap::new(3) };
     for (index, step) in invertible().into_iter().chain([linear.into()]).chain(kernel_stages()).enumerate() {
         let data = sphere::<f64>(if index < 8 { 1 } else { 2 }, 300, &mut seeded(1));
         let (train, x) = (data.view().subrows(1, 299), data.row(0));
@@ -161,7 +161,10 @@ fn bad_pipelines_are_refused<T: Real>() -> Result {
     assert_refused!(fit(Step::Delay { delays: 5 }, &data), "is 5", "at least 6");
     assert_refused!(fit(Step::Polynomial { terms: 200 }, &data), "8000000");
     assert_refused!(fit(Step::Polar { terms: 2, harmonics: 1 }, &data), "is 3", "be 2");
-    assert_refused!(fit(Svd { rank: Some(2), energy: Some(0.5), center: false }.into(), &data), "not both");
+    assert_refused!(
+        fit(Svd { rank: Some(2), energy: Some(0.5), center: false, optimal: false }.into(), &data),
+        "not both"
+    );
     assert_refused!(fit(DiffusionMap::new(2).into(), &Matrix::zeros(9, 2)), "distinct samples is 1");
     let full = DiffusionMap { kernel: Some(Kernel::Full), ..DiffusionMap::new(2) };
     assert_refused!(fit(full.into(), &Matrix::zeros(1_000_000, 1)), "1000000", "full kernel");

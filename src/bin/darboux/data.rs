@@ -113,8 +113,13 @@ impl Truncation {
         self.rank.map(Rank::Count).or(self.energy.map(Rank::Energy)).or(self.noise.map(Rank::Noise)).unwrap_or_default()
     }
 
-    /// Says so if fewer were kept than were asked for.
-    pub fn explain(&self, kept: usize) {
+    /// Says so if fewer were kept than were asked for, or if no noise was found among `most`.
+    pub fn explain(&self, kept: usize, most: usize) {
+        if self.rule() == Rank::Auto && kept > 20 && 10 * kept >= 9 * most {
+            note(
+                "no floor of white noise was found, so nearly all singular values are kept; on noisy data, give --rank",
+            );
+        }
         if self.rank.is_some_and(|asked| kept < asked) {
             note(format!("only {kept} singular values are above rounding, so that is the rank"));
         }

@@ -54,7 +54,9 @@ impl Dmd {
         let (model, mask) = (dmd::Dmd::fit(&snapshots, settings)?, data.mask());
         let model = if mask.left_out().is_empty() { model.with_shape(data.shape())? } else { model };
         let (seconds, error, rank) = (start.elapsed().as_secs_f64(), model.reconstruction_error(), model.rank());
-        self.truncation.explain(rank);
+        if settings.method != Method::Companion {
+            self.truncation.explain(rank, snapshots.count().min(snapshots.features() * (self.delays + 1)));
+        }
         let delays = if error > POOR_FIT { suggest_delays(&snapshots, &model)? } else { None };
         match delays {
             Some((delays, better)) => note(format!(

@@ -142,8 +142,10 @@ impl Dimension {
         };
         let estimate = transform::dimension(samples, self.method, self.neighbours)?;
         let seconds = start.elapsed().as_secs_f64();
-        if estimate.raw < 0.7 {
-            note("the samples come in tight clusters, which hide the dimension; try more --neighbours");
+        if estimate.raw < 0.7
+            || (estimate.components > 4 && estimate.components * estimate.neighbours < estimate.points)
+        {
+            note("the samples come in tight clusters, whose noise may hide the dimension; try many more --neighbours");
         }
         if let Some([figure]) = files {
             draw(&figure, &[plot::kernel_slope(&estimate.curve), plot::local_pca(&local_pca(samples, None)?)], 2)?;

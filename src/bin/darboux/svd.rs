@@ -40,7 +40,7 @@ impl Svd {
         let svd = TruncatedSvd::<T>::of(&snapshots, self.truncation.rule())?;
         let TruncatedSvd { u, sigma, v, error, rest } = &svd;
         let (seconds, rank) = (start.elapsed().as_secs_f64(), sigma.len());
-        self.truncation.explain(rank);
+        self.truncation.explain(rank, snapshots.count().min(snapshots.features()));
 
         if let Some([model_file, values_file, modes_file, coefficients_file, spectrum, pictures]) = files {
             Pipeline::of_svd(svd.clone(), &snapshots)?.save_masked(model_file, data.mask())?;
