@@ -156,6 +156,11 @@ impl Element {
         }
         let (mut values, mut rounding) = (vec![], Rounding::default());
         source.reserve(&mut values, count)?;
+        while as_used && values.len() < count {
+            let start = values.len();
+            values.resize(count.min(start + CHUNK), T::zero());
+            reader.read_exact(bytemuck::cast_slice_mut(&mut values[start..])).map_err(|error| source.broken(error))?;
+        }
         let (mut bytes, mut wide) = (vec![0; CHUNK.min(count) * self.bytes], vec![]);
         while values.len() < count {
             let bytes = &mut bytes[..CHUNK.min(count - values.len()) * self.bytes];

@@ -362,10 +362,10 @@ impl<T: Element, const M: usize> WithSimd for Few<'_, T, M> {
     fn with_simd<S: Simd>(self, simd: S) {
         let (product, count) = (self.0, <Wide<S> as Lanes<T>>::COUNT);
         match M / count {
-            0 if M == 2 => product.outer_cols::<_, 1, 2>(Narrow::<S, 2>(PhantomData), 0),
-            0 if M == 4 => product.outer_cols::<_, 1, 2>(Narrow::<S, 4>(PhantomData), 0),
-            0 => product.outer_cols::<_, 1, 2>(Narrow::<S, 8>(PhantomData), 0),
-            1 => product.outer_cols::<_, 1, 4>(Wide(simd), 0),
+            0 if M == 2 => product.outer_cols::<_, 1, 8>(Narrow::<S, 2>(PhantomData), 0),
+            0 if M == 4 => product.outer_cols::<_, 1, 8>(Narrow::<S, 4>(PhantomData), 0),
+            0 => product.outer_cols::<_, 1, 8>(Narrow::<S, 8>(PhantomData), 0),
+            1 => product.outer_cols::<_, 1, 8>(Wide(simd), 0),
             _ => product.outer_rows::<_, 2, 4>(Wide(simd), &mut 0),
         }
     }

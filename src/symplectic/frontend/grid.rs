@@ -163,7 +163,7 @@ struct Project<'a, T>(Source<'a, T>);
 impl<T: Real> Operation<T> for Project<'_, T> {
     fn forward(&self, inputs: &Inputs<T>, out: &mut Matrix<T>, work: &mut Workspace) {
         let (source, x, v, rows) = (&self.0, inputs[0].view(), &inputs[1], inputs.samples.len());
-        let [profiles, _] = work.get::<[Matrix<T>; 2]>();
+        let [profiles, ..] = work.get::<[Matrix<T>; 4]>();
         profiles.resize(v.rows(), rows * source.mx);
         for (row, &b) in inputs.samples.iter().enumerate() {
             T::multiply(source.profiles_mut(profiles, row), false, source.scale, source.fields.field(b).transpose(), x);
@@ -172,14 +172,24 @@ impl<T: Real> Operation<T> for Project<'_, T> {
     }
 
     fn pullback(&self, inputs: &Inputs<T>, out_bar: &Matrix<T>, adjoints: &mut Adjoints<T>, work: &mut Workspace) {
-        let (source, v, [profiles, profiles_bar]) = (&self.0, &inputs[1], work.get::<[Matrix<T>; 2]>());
-        let out_bar = out_bar.reshaped(v.cols());
-        add_product(adjoints.of(1).view_mut(), T::one(), profiles.view(), out_bar);
-        profiles_bar.set_product(v.view(), out_bar.transpose());
-        let x_bar = adjoints.of(0);
-        for (row, &b) in inputs.samples.iter().enumerate() {
-            add_product(x_bar.view_mut(), source.scale, source.fields.field(b), source.profiles(profiles_bar, row));
+        let (source, v, [profiles, by_mode, profiles_bar, x_bar]) = (&self.0, &inputs[1], work.get::<[Matrix<T>; 4]>());
+        let (mx, rows) = (source.mx, inputs.samples.len());
+        add_product(adjoints.of(1).view_mut(), T::one(), profiles.view(), out_bar.reshaped(v.cols()));
+        // With the modes adjacent, the product with a field needs no sums across a vector register.
+        by_mode.resize(mx * rows, v.cols());
+        for j in 0..v.cols() {
+            let (from, to) = (out_bar.columns(j * mx..(j + 1) * mx), by_mode.col_mut(j));
+            for (i, column) in from.chunks_exact(rows).enumerate() {
+                to[i..].iter_mut().step_by(mx).zip(column).for_each(|(to, &from)| *to = from);
+            }
         }
+        profiles_bar.set_product(by_mode.view(), v.t());
+        x_bar.set_zero(mx, inputs[0].rows());
+        for (row, &b) in inputs.samples.iter().enumerate() {
+            let own = profiles_bar.view().subrows(row * mx, mx);
+            add_product(x_bar.view_mut(), source.scale, own, source.fields.field(b).transpose());
+        }
+        faer::zip!(adjoints.of(0).view_mut(), x_bar.t()).for_each(|faer::unzip!(sum, x)| *sum += *x);
     }
 
     fn identity(&self) -> Option<[u64; 2]> {
