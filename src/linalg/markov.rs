@@ -23,7 +23,7 @@ use crate::{Error, Result};
 /// `δ`: enough to keep the matrix definite under rounding, and below the gaps that matter.
 const SHIFT: f64 = 1e-11;
 /// A sparse factor with more entries than this, in all or for each row, costs more than it saves.
-const MAX_FILL: [usize; 2] = [400_000_000, 1200];
+const MAX_FILL: [usize; 2] = [1_500_000_000, 2000];
 
 /// A symmetric matrix.
 pub(crate) enum Symmetric {
@@ -133,13 +133,13 @@ impl Symmetric {
                         (symbolic.raw(), symbolic.perm())
                     && symbolic.len_val() <= MAX_FILL[0].min(MAX_FILL[1] * order)
                 {
-                    let mut entries = vec![0.0; symbolic.len_val()];
+                    let mut entries = Matrix::try_zeros(symbolic.len_val(), 1)?;
                     let mut memory =
                         MemBuffer::new(symbolic.factorize_numeric_llt_scratch::<f64>(Par::Seq, Default::default()));
                     let (matrix, stack) = (SparseColMatRef::new(pattern, values), MemStack::new(&mut memory));
                     symbolic
                         .factorize_numeric_llt(
-                            &mut entries,
+                            entries.as_mut_slice(),
                             matrix,
                             Side::Lower,
                             Default::default(),
@@ -150,7 +150,11 @@ impl Symmetric {
                         .or(Err(failure))?;
                     drop(memory);
                     return inverted(&|block| {
-                        supernodal::solve(SupernodalLltRef::new(nodes, &entries), permutation.arrays().1, block)
+                        supernodal::solve(
+                            SupernodalLltRef::new(nodes, entries.as_slice()),
+                            permutation.arrays().1,
+                            block,
+                        )
                     });
                 }
             }

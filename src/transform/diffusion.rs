@@ -58,7 +58,8 @@ pub struct DiffusionMap {
     pub epsilon: Option<f64>,
     /// By default full for up to 3000 distinct points, and else of neighbours.
     pub kernel: Option<Kernel>,
-    /// For the kernel, counting the point itself, and for the inverse; by default `√N`, but from 8 to 64.
+    /// For the kernel, counting the point itself, and for the inverse; by default `√N`, from 8 to 64,
+    /// and 16 among more than 20 000 points.
     #[cfg_attr(feature = "io", serde(alias = "neighbors"))]
     pub neighbours: Option<usize>,
     /// The decoder.
@@ -266,7 +267,8 @@ impl Diffusion {
 
         let mut first = roots.clone();
         first.scale(roots.norm().recip());
-        let thin = growth(near, 10.min(near.of(0).0.len() - 1)) < 3.4;
+        // Only a first guess, which is high on lattices: the solver goes by the real size of the factor.
+        let thin = points.cloud.points().rows() <= 3 || growth(near, near.of(0).0.len() - 1) < 4.2;
         let (mut eigenvalues, mut vectors) = matrix.eigenpairs_below_one(&first, settings.dimensions - 1, thin)?;
         eigenvalues.insert(0, 1.0);
         let resolved = eigenvalues.iter().take_while(|&&value| value > 1e-9).count();

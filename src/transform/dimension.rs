@@ -22,7 +22,7 @@ const ALL_PAIRS: usize = 10_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Estimator {
-    /// From how the distance grows from the nearer to the farther of 10 neighbours, rounded to the nearest whole number
+    /// From how the distance grows from the nearer to the farther neighbours, rounded to the nearest whole number
     #[default]
     Growth,
     /// The greatest slope of the kernel sum, rounded up only within 0.2; too low with few neighbours
@@ -79,11 +79,12 @@ pub(super) fn growth(neighbours: &Neighbours, k: usize) -> f64 {
 
 /// The intrinsic dimension of the rows of `data`, from so many `neighbours` of each.
 ///
-/// By default [`Estimator::Growth`] takes 10, and [`Estimator::Kernel`] all others, or 64 among more
+/// By default [`Estimator::Growth`] takes one for each 500 points, from 10 to 30, and
+/// [`Estimator::Kernel`] all others, or 64 among more
 /// than 10 000 points. Repeated samples count once.
 pub fn dimension<T: Real>(data: MatRef<T>, estimator: Estimator, neighbours: Option<usize>) -> Result<Dimension> {
     let others = |points: usize| match estimator {
-        Estimator::Growth => neighbours.unwrap_or(10.min(points - 1)),
+        Estimator::Growth => neighbours.unwrap_or((points / 500).clamp(10, 30).min(points - 1)),
         Estimator::Kernel => neighbours.unwrap_or(if points > ALL_PAIRS { 64 } else { points - 1 }),
     };
     let all_pairs = |points: usize| estimator == Estimator::Kernel && others(points) == points - 1;

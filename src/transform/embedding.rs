@@ -78,6 +78,11 @@ pub struct Embedding {
     local: [usize; 2],
 }
 
+/// `√N`, from 8 to 64. Among many points it is 16, since the factor of the kernel grows with its square.
+fn default_neighbours(points: usize) -> usize {
+    if points > 20_000 { 16 } else { points.isqrt().clamp(8, 64).min(points) }
+}
+
 /// Fills `cell` on first use. `make` runs outside its lock, since threads that help it may ask for the same.
 fn lazily<X>(cell: &OnceLock<X>, make: impl FnOnce() -> Result<X>) -> Result<&X> {
     cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
@@ -111,7 +116,7 @@ impl Embedding {
         let (data, mut step) = (Stack::new(runs.to_vec()), step.clone());
         let (given, usual): (_, fn(usize) -> usize) = match &step {
             Step::DiffusionMap(settings) => {
-                (settings.validate(data.shape().0).map(|()| settings.neighbours)?, |n| n.isqrt().clamp(8, 64).min(n))
+                (settings.validate(data.shape().0).map(|()| settings.neighbours)?, default_neighbours)
             }
             Step::Isomap(settings) => {
                 require::at_most("the number of samples", data.shape().0, MAX_POINTS, "the limit for Isomap")?;

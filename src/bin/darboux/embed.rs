@@ -28,7 +28,7 @@ pub struct Embed {
     /// Its kernel; by default full up to 3000 samples, and else knn
     #[arg(long, value_enum)]
     kernel: Option<Kernel>,
-    /// Neighbours of each sample, for the kernel and the inverse; by default √N, from 8 to 64
+    /// Neighbours of each sample, for the kernel and the inverse; by default √N from 8 to 64, and 16 above 20 000 samples
     #[arg(long, value_name = "K", alias = "neighbors")]
     neighbours: Option<usize>,
     /// The bandwidth in exp(−d²/4ε); by default chosen from the data
@@ -116,7 +116,7 @@ pub struct Dimension {
     /// The estimator
     #[arg(long, value_enum, default_value = "growth")]
     method: Estimator,
-    /// The other samples that each is compared with; by default 10, or for the kernel method all
+    /// The other samples that each is compared with; by default 10 to 30, or for the kernel method all
     #[arg(long, value_name = "K", alias = "neighbors")]
     neighbours: Option<usize>,
     /// A folder for a figure of the kernel's slope and of local PCA
