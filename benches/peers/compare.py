@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+
 from embedding import swiss_roll
 
 HERE = Path(__file__).resolve().parent
@@ -97,7 +98,9 @@ def dmd(folder: Path) -> Iterator[Row]:
 
 def manifold(folder: Path) -> Iterator[Row]:
     path = wake(folder, "f64")
-    timings = {r["timing"]: r["seconds"] for r in ours("cylinder-manifold", "--precision", "f64", "--out", folder) if "timing" in r}
+    timings = {
+        r["timing"]: r["seconds"] for r in ours("cylinder-manifold", "--precision", "f64", "--out", folder) if "timing" in r
+    }
 
     def best(runs: list[Record], case: str) -> float:
         return float(min(record["seconds"] for record in runs if record["case"] == case))
@@ -116,7 +119,9 @@ def manifold(folder: Path) -> Iterator[Row]:
         command = ("embed", roll, "--time-axis", 0, "--dimensions", 10, "--neighbours", 16, "--epsilon", 1000 / count)
         gaps = 1 - np.array(ours("darboux", *command)[0]["eigenvalues"])
         np.testing.assert_allclose(gaps[1:], runs[0]["one_minus_mu"][1:], rtol=1e-8)
-        yield Row(f"kNN map of a swiss roll, {count} points, scipy", "f64", best(runs, f"roll_{count}"), command_seconds(*command))
+        yield Row(
+            f"kNN map of a swiss roll, {count} points, scipy", "f64", best(runs, f"roll_{count}"), command_seconds(*command)
+        )
 
 
 STUDIES: dict[str, Callable[[Path], Iterator[Row]]] = {"multimodal": multimodal, "dmd": dmd, "manifold": manifold}

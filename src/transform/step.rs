@@ -89,7 +89,8 @@ impl Step {
     }
 
     /// The stage for `n` features whose [`parts`](Stage::parts) these are.
-    pub(crate) fn restore<T: Real>(&self, n: usize, parts: Vec<Matrix<f64>>) -> Result<Box<dyn Stage<T>>> {
+    #[doc(hidden)]
+    pub fn restore<T: Real>(&self, n: usize, parts: Vec<Matrix<f64>>) -> Result<Box<dyn Stage<T>>> {
         Ok(match self {
             Self::Svd(settings) => Box::new(Projection::<T>::restore(*settings, parts)?),
             Self::Scaler { mode } => Box::new(Scaler::restore(*mode, parts)?),
