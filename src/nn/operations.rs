@@ -58,11 +58,6 @@ impl<'a, T: Real> Graph<'a, T> {
         Ok(self.push(Apply { layer, leaves, identity, output, cost }, &[x], output))
     }
 
-    /// `factor · x`.
-    pub fn scaled(&mut self, x: Var, factor: f64) -> Var {
-        if factor == 1.0 { x } else { self.push(Scaled(factor), &[x], x.cols()) }
-    }
-
     /// `‖a − b‖²` of each row, as one column.
     pub fn row_distances(&mut self, a: Var, b: Var) -> Result<Var> {
         require::size("the number of values per sample", b.cols(), a.cols())?;
@@ -156,23 +151,6 @@ impl<T: Real> Operation<T> for Apply<T> {
     }
     fn cost(&self) -> usize {
         2 * self.cost
-    }
-}
-
-struct Scaled(f64);
-
-impl<T: Real> Operation<T> for Scaled {
-    fn reads_samples(&self) -> bool {
-        false
-    }
-    fn forward(&self, inputs: &Inputs<T>, out: &mut Matrix<T>, _: &mut Workspace) {
-        out.assign(&inputs[0]).scale(T::of(self.0));
-    }
-    fn pullback(&self, _: &Inputs<T>, out_bar: &Matrix<T>, adjoints: &mut Adjoints<T>, _: &mut Workspace) {
-        adjoints.of(0).add_scaled(T::of(self.0), out_bar);
-    }
-    fn identity(&self) -> Option<[u64; 2]> {
-        Some([self.0.to_bits(), 0])
     }
 }
 
